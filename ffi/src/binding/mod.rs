@@ -1,0 +1,46 @@
+//! Getting between the job and a library, however the job found the library's function.
+//!
+//! A job that links the function reaches our export of the same name, and [`Symbol`] finds the real
+//! one behind it. A job that asks `dlsym` gets a thunk that is bound to the function it asked for.
+//! Both lead to one wrapper.
+
+mod dlsym;
+mod loader;
+pub(crate) mod stubs;
+mod symbol;
+mod thunks;
+mod weak;
+
+pub(crate) use symbol::{Origin, Symbol};
+
+/// Exports a C function that returns an `int`, and defines its wrapper.
+///
+/// The body gets an [`Intercepted`](crate::intercept::Intercepted) and the arguments. It runs in an
+/// `unsafe` block, in which the arguments are as valid as the real function needs them to be.
+/// `MISSING`, which must be in scope, is returned if there is no real function.
+macro_rules! wrap {
+    ($(fn $name:ident ($($argument:ident: $type:ty),* $(,)?) |$call:ident| $body:expr;)*) => {$(
+        const _: () = {
+            #[unsafe(link_section = "colltrace_symbols")]
+            static SYMBOL: $crate::binding::Symbol =
+                $crate::binding::Symbol::new(concat!(stringify!($name), "\0"), wrapper as *const ());
+
+            $crate::binding::stubs::export!($name, wrapper);
+
+            #[allow(clippy::too_many_arguments)]
+            unsafe extern "C-unwind" fn wrapper($($argument: $type,)* return_address: f64, bound: f64) -> std::ffi::c_int {
+                let Some(origin) = SYMBOL.origin(return_address.to_bits() as usize, bound.to_bits() as usize) else {
+                    return MISSING;
+                };
+                // SAFETY: `origin.real` is the library's function of this name, whose signature this
+                // is, and the job vouches for the arguments as it would to the library.
+                unsafe {
+                    let real: unsafe extern "C-unwind" fn($($type),*) -> std::ffi::c_int = std::mem::transmute(origin.real);
+                    let $call = $crate::intercept::Intercepted { origin, real: &move || real($($argument),*) };
+                    $body
+                }
+            }
+        };
+    )*};
+}
+pub(crate) use wrap;

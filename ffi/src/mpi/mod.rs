@@ -1,0 +1,131 @@
+//! MPI, for Open MPI and for MPICH and the libraries that share its binary interface.
+//!
+//! The two differ in the size of a handle and in every constant. Both pass a handle in one register
+//! or stack slot, so one set of wrappers serves them, and [`abi`] holds the differences.
+
+mod abi;
+mod collectives;
+mod communicators;
+mod describe;
+mod lifetime;
+mod messages;
+mod queries;
+mod requests;
+mod waits;
+
+use std::ffi::c_int;
+use std::sync::OnceLock;
+
+use colltrace_recorder::{Comm, OpenCall, Recorder, warn};
+use colltrace_trace::State;
+
+use crate::intercept::{Context, Intercepted};
+use abi::{Abi, Handle};
+use queries::Queries;
+use requests::{Request, Requests};
+
+const SUCCESS: c_int = 0;
+
+/// What a wrapper returns when no library stands behind it: an internal or "other" error.
+const MISSING: c_int = 16;
+
+/// The process's MPI library.
+struct Mpi {
+    recorder: &'static Recorder,
+    abi: Abi,
+    queries: Queries,
+    library: u8,
+    requests: Requests,
+}
+
+impl Mpi {
+    #[inline]
+    fn of(context: &Context) -> Option<&'static Mpi> {
+        static MPI: OnceLock<Option<Mpi>> = OnceLock::new();
+        let mpi = MPI.get_or_init(|| Mpi::recognize(context)).as_ref();
+        // In a forked child, the requests are the parent's.
+        mpi.filter(|mpi| std::ptr::eq(mpi.recorder, context.recorder))
+    }
+
+    #[cold]
+    fn recognize(context: &Context) -> Option<Mpi> {
+        let Some((abi, queries)) = Abi::of(context.origin).zip(Queries::of(context.origin)) else {
+            let path = context.origin.library_path();
+            warn(format_args!(
+                "{path} has the interface of neither Open MPI nor MPICH; its calls are not recorded"
+            ));
+            return None;
+        };
+        let library = context.recorder.add_library(queries.describe_library(context.origin));
+        Some(Mpi { recorder: context.recorder, abi, queries, library, requests: Requests::new() })
+    }
+
+    /// An unknown handle may be an invalid one, so the library is never asked about it.
+    #[inline]
+    fn communicator(&self, handle: Handle) -> Option<Comm> {
+        self.recorder.communicator(self.abi.key(handle))
+    }
+
+    #[inline]
+    fn end(&self, call: OpenCall, result: c_int) {
+        call.end(self.state_after(result), result);
+    }
+
+    #[inline]
+    fn state_after(&self, result: c_int) -> State {
+        match result {
+            SUCCESS => State::Finished,
+            _ if self
+                .queries
+                .error_class(result)
+                .is_some_and(|class| self.abi.is_bad_argument(class)) =>
+            {
+                State::Withdrawn
+            }
+            _ => State::Failed,
+        }
+    }
+
+    /// Follows a call that has returned a request, until a wait or test ends it.
+    ///
+    /// # Safety
+    /// If `result` is a success, `handle` points to the new request.
+    #[inline]
+    unsafe fn follow(&self, mut request: Request, handle: *const Handle, result: c_int) {
+        if result == SUCCESS {
+            request.post();
+            // SAFETY: the caller vouches for it.
+            self.requests.add(unsafe { self.abi.key_at(handle, 0) }, request);
+        } else {
+            request.end(self.state_after(result), result);
+        }
+    }
+}
+
+/// Traces a call, unless the library is one that we do not know.
+#[inline(always)]
+fn trace<S>(
+    intercepted: Intercepted<'_>,
+    before: impl FnOnce(&Context, &'static Mpi) -> Option<S>,
+    after: impl FnOnce(&Context, &'static Mpi, S, c_int),
+) -> c_int {
+    intercepted.trace(
+        |context| Mpi::of(context).and_then(|mpi| Some((mpi, before(context, mpi)?))),
+        |context, (mpi, state), result| after(context, mpi, state, result),
+    )
+}
+
+/// Wraps a function and its twin from MPI 4, in which `Count` has 64 bits.
+macro_rules! wrap_both_widths {
+    ($(fn $name:ident, $large:ident $parameters:tt |$call:ident| $body:expr;)*) => {$(
+        const _: () = {
+            type Count = std::ffi::c_int;
+            $crate::binding::wrap! { fn $name $parameters |$call| $body; }
+        };
+        const _: () = {
+            type Count = i64;
+            $crate::binding::wrap! { fn $large $parameters |$call| $body; }
+        };
+    )*};
+}
+use wrap_both_widths;

@@ -1,0 +1,111 @@
+//! The life of this process's recorder: lazy start, fork, panic and exit.
+//!
+//! Every shell and launcher loads the library too, so loading it only registers two handlers.
+
+use std::ffi::{c_int, c_void};
+use std::os::fd::AsRawFd;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU8};
+
+use colltrace_recorder::{Recorder, warn};
+use crossbeam::atomic::AtomicCell;
+
+use crate::thread::Thread;
+
+const NOT_STARTED: u8 = 0;
+const STARTING: u8 = 1;
+const SETTLED: u8 = 2;
+
+static PHASE: AtomicU8 = AtomicU8::new(NOT_STARTED);
+/// The recorder, while it records.
+static RECORDING: AtomicCell<Option<&'static Recorder>> = AtomicCell::new(None);
+/// The recorder, even after a panic: its files still have to go at exit.
+static STARTED: AtomicCell<Option<&'static Recorder>> = AtomicCell::new(None);
+static PARENT_WAS_RECORDING: AtomicBool = AtomicBool::new(false);
+
+const _: () = assert!(AtomicCell::<Option<&Recorder>>::is_lock_free());
+
+/// The recorder, started if this is the first traced call.
+#[inline]
+pub(crate) fn recorder() -> Option<&'static Recorder> {
+    RECORDING.load().or_else(start)
+}
+
+#[cold]
+fn start() -> Option<&'static Recorder> {
+    let _errno = Thread::current().keep_errno();
+    if PHASE.load(Acquire) == NOT_STARTED
+        && PHASE.compare_exchange(NOT_STARTED, STARTING, AcqRel, Acquire).is_ok()
+    {
+        // The library has its own copy of std, so this is not the hook of a job written in Rust.
+        std::panic::set_hook(Box::new(stop_recording));
+        let recorder = std::panic::catch_unwind(Recorder::start).ok().flatten();
+        STARTED.store(recorder);
+        RECORDING.store(recorder);
+        PHASE.store(SETTLED, Release);
+        if recorder.is_some() && PARENT_WAS_RECORDING.load(Relaxed) {
+            warn(
+                "forked from a traced process; recording apart from it, without the communicators that it made",
+            );
+        }
+    }
+    // A call that went unrecorded would shift this rank's numbers against the others'.
+    while PHASE.load(Acquire) == STARTING {
+        std::thread::sleep(std::time::Duration::from_micros(50));
+    }
+    RECORDING.load()
+}
+
+fn stop_recording(panic: &std::panic::PanicHookInfo<'_>) {
+    static HAS_PANICKED: AtomicBool = AtomicBool::new(false);
+    RECORDING.store(None);
+    STARTED.load().inspect(|recorder| recorder.mark_unreliable());
+    if !HAS_PANICKED.swap(true, Relaxed) {
+        let place = panic.location().map(ToString::to_string).unwrap_or_default();
+        let cause = panic.payload_as_str().unwrap_or_default();
+        warn(format_args!(
+            "internal error at {place}: {cause}; recording has stopped and the job goes on"
+        ));
+    }
+}
+
+/// A handler registered this early runs after the job's own, and after every library's destructors,
+/// which is where many jobs end their communicators.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static ON_LOAD: extern "C" fn() = {
+    unsafe extern "C" {
+        fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+    }
+    extern "C" fn register_handlers() {
+        // SAFETY: both handlers stay mapped for the life of the process.
+        unsafe {
+            on_exit(at_exit, std::ptr::null_mut());
+            libc::pthread_atfork(None, None, Some(in_forked_child));
+        }
+    }
+    register_handlers
+};
+
+extern "C" fn at_exit(status: c_int, _: *mut c_void) {
+    if let Some(recorder) = STARTED.take() {
+        let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| recorder.exit(status)));
+    }
+}
+
+/// Forgets the parent's recorder, whose threads did not come along and whose ring is shared.
+extern "C" fn in_forked_child() {
+    if PHASE.swap(NOT_STARTED, Relaxed) == NOT_STARTED {
+        return;
+    }
+    RECORDING.store(None);
+    Thread::current().forget_parent();
+    let Some(parent) = STARTED.take() else { return };
+    PARENT_WAS_RECORDING.store(true, Relaxed);
+    let _errno = Thread::current().keep_errno();
+    // A child that held the pipe open would make a dead parent seem to listen.
+    for file in parent.open_files() {
+        // SAFETY: the descriptor is ours, and the forgotten recorder never uses it again.
+        unsafe { libc::close(file.as_raw_fd()) };
+    }
+}

@@ -1,0 +1,108 @@
+//! What we keep for each of the job's threads.
+
+use std::cell::Cell;
+use std::ffi::c_int;
+use std::mem::ManuallyDrop;
+
+use crate::nccl::OpenGroup;
+
+/// It has no destructor, since a thread may make calls while its other locals are being destroyed.
+pub(crate) struct Thread {
+    /// Libraries call their own public functions. Those inner calls pass straight through.
+    is_inside_call: Cell<bool>,
+    id: Cell<u32>,
+    /// Null until the thread is first seen.
+    errno: Cell<*mut c_int>,
+    batches: Cell<u32>,
+    pub(crate) group: ManuallyDrop<OpenGroup>,
+}
+
+thread_local! {
+    static THREAD: Thread = const {
+        Thread {
+            is_inside_call: Cell::new(false),
+            id: Cell::new(0),
+            errno: Cell::new(std::ptr::null_mut()),
+            batches: Cell::new(0),
+            group: ManuallyDrop::new(OpenGroup::new()),
+        }
+    };
+}
+
+/// Marks the thread as inside a traced call until it is dropped, also by an exception.
+pub(crate) struct Inside<'a> {
+    thread: &'a Thread,
+    /// Whether the thread was inside one already.
+    pub(crate) is_nested: bool,
+}
+
+/// Puts `errno` back when it is dropped.
+pub(crate) struct KeptErrno {
+    address: *mut c_int,
+    value: c_int,
+}
+
+impl Thread {
+    #[inline(always)]
+    pub(crate) fn current() -> &'static Thread {
+        // SAFETY: the value is never destroyed while its thread runs, and a reference to it cannot
+        // leave the thread, since `Thread` is not `Sync`.
+        let thread = THREAD.with(|thread| unsafe { &*std::ptr::from_ref(thread) });
+        if thread.errno.get().is_null() {
+            thread.identify();
+        }
+        thread
+    }
+
+    #[inline]
+    pub(crate) fn go_inside(&self) -> Inside<'_> {
+        Inside { thread: self, is_nested: self.is_inside_call.replace(true) }
+    }
+
+    /// The kernel's id of the thread.
+    #[inline]
+    pub(crate) fn id(&self) -> u32 {
+        self.id.get()
+    }
+
+    /// A number for calls that this thread launches together. Never 0.
+    #[inline]
+    pub(crate) fn new_batch(&self) -> u32 {
+        self.batches.set(self.batches.get().wrapping_add(1).max(1));
+        self.batches.get()
+    }
+
+    #[inline(always)]
+    pub(crate) fn keep_errno(&self) -> KeptErrno {
+        // SAFETY: `current` has set the address to that of this thread's `errno`.
+        KeptErrno { address: self.errno.get(), value: unsafe { *self.errno.get() } }
+    }
+
+    /// In a forked child, drops what refers to the parent.
+    pub(crate) fn forget_parent(&self) {
+        self.identify();
+        self.group.forget();
+    }
+
+    #[cold]
+    fn identify(&self) {
+        self.id.set(nix::unistd::gettid().as_raw() as u32);
+        // SAFETY: it has no preconditions.
+        self.errno.set(unsafe { libc::__errno_location() });
+    }
+}
+
+impl Drop for KeptErrno {
+    #[inline(always)]
+    fn drop(&mut self) {
+        // SAFETY: the pointer keeps this value on the thread whose `errno` it is.
+        unsafe { *self.address = self.value };
+    }
+}
+
+impl Drop for Inside<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.thread.is_inside_call.set(self.is_nested);
+    }
+}

@@ -1,0 +1,211 @@
+//! The hot path: numbering a call, writing its slot, and marking its end.
+//!
+//! Nothing here takes a lock, allocates or makes a system call, once a call site has been seen.
+
+use std::num::NonZero;
+
+use colltrace_trace::ring::{Entry, EventSlot, Probe, SplitsRef, Ticks};
+use colltrace_trace::{
+    ANY, Call, CallFlags, CommFlags, Direction, OpKind, SiteId, State, WaitMode, agreement,
+};
+
+use crate::{Comm, Recorder};
+
+/// Who makes a call.
+#[derive(Clone, Copy, Debug)]
+pub struct Caller {
+    /// Where the call returns to.
+    pub site: SiteId,
+    /// The kernel's id of the thread.
+    pub thread: u32,
+    /// Shared by calls that are launched together, else 0.
+    pub batch: u32,
+    /// The time to record, if the clock need not be read.
+    pub at: Option<NonZero<Ticks>>,
+}
+
+/// A call that has been entered and has not ended. Dropping it marks the call as untracked.
+#[must_use]
+pub struct OpenCall {
+    recorder: &'static Recorder,
+    slot: Option<EventSlot<'static>>,
+    has_returned: bool,
+}
+
+impl Recorder {
+    /// Records that a call was entered.
+    #[inline(always)]
+    pub fn enter(
+        &'static self,
+        caller: Caller,
+        comm: Option<Comm>,
+        call: &Call,
+        splits: SplitsRef,
+    ) -> OpenCall {
+        let mut entry = Entry {
+            call: *call,
+            comm: comm.map_or(0, Comm::serial),
+            seq: 0,
+            hash: 0,
+            site: caller.site,
+            thread: caller.thread,
+            batch: caller.batch,
+            splits,
+        };
+        if let Some(comm) = comm.filter(|_| !call.flags.contains(CallFlags::NO_EFFECT)) {
+            self.number(comm, &mut entry);
+        }
+        let slot =
+            self.ring.events.enter(&entry, || caller.at.map_or_else(|| self.now(), NonZero::get));
+        if slot.is_none() {
+            self.ring.header.count_dropped_call();
+        }
+        OpenCall { recorder: self, slot, has_returned: false }
+    }
+
+    /// Stores a collective's bytes to and from each member, for [`Recorder::enter`].
+    pub fn splits(
+        &self,
+        send: impl ExactSizeIterator<Item = u64>,
+        recv: impl ExactSizeIterator<Item = u64>,
+    ) -> SplitsRef {
+        self.ring.splits.store(send, recv)
+    }
+
+    /// Notes a probe that found nothing. It takes no slot and is not progress.
+    #[inline]
+    pub fn probe_missed(&self, caller: Caller, comm: Option<Comm>, call: &Call) {
+        let Caller { site, thread, .. } = caller;
+        let comm = comm.map_or(0, Comm::serial);
+        let probe = Probe { comm, peer: call.peer, tag: call.tag, site, thread, at: self.now() };
+        self.ring.probes.note(&probe, self.ring.events.head());
+    }
+
+    /// The ring's clock.
+    #[inline]
+    pub fn now(&self) -> Ticks {
+        self.clock.now()
+    }
+
+    #[inline(always)]
+    fn number(&self, comm: Comm, entry: &mut Entry) {
+        let call = &entry.call;
+        if call.op.kind() == OpKind::Collective {
+            let (count, hash) = comm.progress();
+            (entry.seq, entry.hash) = (count + 1, agreement::extend(hash, call));
+            comm.set_progress(entry.seq, entry.hash);
+        } else if let Some(direction) = Direction::of(call.op) {
+            if call.peer == ANY || call.tag == ANY {
+                comm.flag(CommFlags::WILDCARDS);
+            } else {
+                entry.seq = self.ring.channels.count(comm, direction, call.peer, call.tag);
+            }
+        }
+    }
+
+    /// Gives a call's number back, so that a retry lines up with the other ranks' calls.
+    #[cold]
+    fn withdraw(&self, entry: Option<Entry>) {
+        let is_undone = entry.is_some_and(|entry| {
+            let Some(comm) = self.communicator_by_serial(entry.comm).filter(|_| entry.seq != 0)
+            else {
+                return true;
+            };
+            match Direction::of(entry.call.op) {
+                Some(direction) => self.ring.channels.uncount(
+                    comm,
+                    direction,
+                    entry.call.peer,
+                    entry.call.tag,
+                    entry.seq,
+                ),
+                None if comm.progress().0 == entry.seq => {
+                    comm.set_progress(entry.seq - 1, agreement::retract(entry.hash, &entry.call));
+                    true
+                }
+                None => false,
+            }
+        });
+        if !is_undone {
+            self.mark_unreliable();
+        }
+    }
+}
+
+impl OpenCall {
+    /// Notes that the call has returned, and that its end will be seen later.
+    #[inline]
+    pub fn post(&mut self) {
+        if let Some(slot) = &self.slot {
+            slot.set_returned(self.recorder.now());
+        }
+        self.post_untimed();
+    }
+
+    /// Like [`OpenCall::post`], for a call that returns too soon to be worth reading the clock for.
+    #[inline]
+    pub fn post_untimed(&mut self) {
+        self.has_returned = true;
+        if let Some(slot) = &self.slot {
+            slot.post();
+        }
+    }
+
+    /// Notes that a thread waits for this posted call, or has polled it.
+    #[inline]
+    pub fn set_awaited(&self, mode: WaitMode, at: Ticks, site: SiteId) {
+        if let Some(slot) = &self.slot {
+            slot.set_awaited(mode, at, site);
+        }
+    }
+
+    /// Notes that the wait is over, though this call is not.
+    #[inline]
+    pub fn clear_awaited(&self) {
+        if let Some(slot) = &self.slot {
+            slot.clear_awaited();
+        }
+    }
+
+    /// Notes which message a wildcard matched.
+    pub fn set_matched(&self, peer: i32, tag: i32) {
+        if let Some(slot) = &self.slot {
+            slot.set_peer(peer, tag);
+        }
+    }
+
+    /// Ends the call. `result` is the library's error code, or 0.
+    ///
+    /// Several calls on one communicator must be withdrawn newest first.
+    #[inline(always)]
+    pub fn end(mut self, state: State, result: i32) {
+        if state == State::Withdrawn {
+            self.recorder.withdraw(self.slot.as_ref().map(EventSlot::entry));
+        }
+        if let Some(slot) = self.slot.take() {
+            let has_finished = state.has_ended();
+            if has_finished || !self.has_returned {
+                let now = self.recorder.now();
+                if !self.has_returned {
+                    slot.set_returned(now);
+                }
+                if has_finished {
+                    slot.set_finished(now);
+                }
+            }
+            slot.settle(state, result);
+        }
+        if result != 0 {
+            self.recorder.note_library_error();
+        }
+    }
+}
+
+impl Drop for OpenCall {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(slot) = self.slot.take() {
+            slot.settle(State::Untracked, 0);
+        }
+    }
+}

@@ -1,0 +1,28 @@
+//! The part of colltrace that runs inside the job: it writes the ring, and watches it.
+//!
+//! It knows no vendor's symbols and no verdict. Whatever goes wrong here ends in one line on
+//! standard error and less recording.
+
+mod calls;
+mod communicators;
+mod dumper;
+mod identity;
+mod kept_file;
+mod notebook;
+pub mod objects;
+mod placement;
+mod recorder;
+mod request_pipe;
+mod settings;
+mod sites;
+mod stall;
+mod threads;
+mod warn;
+mod watchdog;
+
+pub use calls::{Caller, OpenCall};
+pub use recorder::Recorder;
+pub use warn::warn;
+
+/// A communicator in this process's ring.
+pub type Comm = colltrace_trace::ring::CommRecord<'static>;

@@ -1,0 +1,165 @@
+//! One process's recorder, from its first traced call to its exit.
+
+use std::fs::File;
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use colltrace_trace::places::Places;
+use colltrace_trace::ring::{Areas, Clock, Layout, Note, OwnRing};
+use colltrace_trace::{Library, Settings, orphans};
+use parking_lot::Mutex;
+
+use crate::communicators::Registry;
+use crate::dumper::Dumper;
+use crate::kept_file::KeptFile;
+use crate::notebook::Notebook;
+use crate::sites::Sites;
+use crate::threads::Threads;
+use crate::{identity, placement, settings, warn, watchdog};
+
+/// How long a hung dump folder may delay the job's exit.
+const EXIT_PATIENCE: Duration = Duration::from_secs(5);
+
+/// Writes this process's ring. It is made once and never dropped.
+pub struct Recorder {
+    pub(crate) ring: Areas<'static>,
+    pub(crate) clock: Clock,
+    pub(crate) registry: Registry,
+    pub(crate) sites: Sites,
+    pub(crate) notebook: Mutex<Notebook>,
+    pub(crate) settings: Settings,
+    pub(crate) places: Places,
+    pub(crate) file_stem: String,
+    pub(crate) launch_rank: Option<u32>,
+    pub(crate) ring_file: Option<KeptFile>,
+    pub(crate) pipe: OnceLock<Option<KeptFile>>,
+    pub(crate) has_new_error: AtomicBool,
+    pub(crate) dumper: Dumper,
+    pub(crate) threads: Threads,
+    pid: u32,
+    is_rescuing: AtomicBool,
+}
+
+impl Recorder {
+    /// Makes the ring and starts the threads. Returns `None` if recording is off or impossible.
+    pub fn start() -> Option<&'static Recorder> {
+        let settings = settings::from_environment()?;
+        let places = Places::from_environment();
+        let clock = Clock::best();
+        let start = clock.paired_with_monotonic();
+        let process = identity::this_process(settings.clone(), start.1);
+        let file_stem = process.file_stem();
+
+        let layout = Layout::keeping(settings.buffer_size as usize);
+        let (ring, ring_file) = placement::place_ring(&places, &file_stem, layout, |ring| {
+            ring.header.start_clock(clock, start);
+            assert!(
+                ring.notes.append(&Note::Process(Box::new(process.clone()))),
+                "the first note fits"
+            );
+        })?;
+        let ring: &'static OwnRing = Box::leak(Box::new(ring));
+        let recorder: &'static Recorder = Box::leak(Box::new(Recorder {
+            ring: ring.areas(),
+            clock,
+            registry: Registry::new(),
+            sites: Sites::new(),
+            notebook: Mutex::new(Notebook::new(ring.areas())),
+            settings,
+            places,
+            file_stem,
+            launch_rank: process.launch.rank,
+            ring_file: ring_file.and_then(|(path, file)| KeptFile::new(path, file).ok()),
+            pipe: OnceLock::new(),
+            has_new_error: AtomicBool::new(false),
+            dumper: Dumper::new(),
+            threads: Threads::default(),
+            pid: process.pid,
+            is_rescuing: AtomicBool::new(true),
+        }));
+
+        // Without a heartbeat the process would look frozen, and be blamed for it.
+        if let Err(cause) = recorder.start_threads() {
+            warn(format_args!("cannot start the watchdog: {cause}; recording is off"));
+            recorder.remove_files();
+            return None;
+        }
+        Some(recorder)
+    }
+
+    fn start_threads(&'static self) -> std::io::Result<()> {
+        self.threads.spawn("colltrace-dump", move || self.dumper.serve(self))?;
+        self.threads.spawn("colltrace-watch", move || watchdog::watch(self))?;
+        // On its own thread, since another job's dump folder may hang.
+        let rescue = self.threads.spawn("colltrace-tidy", move || {
+            orphans::rescue(&self.places, Some(&self.file_stem), |_| true);
+            self.is_rescuing.store(false, Relaxed);
+        });
+        self.is_rescuing.fetch_and(rescue.is_ok(), Relaxed);
+        Ok(())
+    }
+
+    /// Writes the last dump and removes the ring and the pipe.
+    ///
+    /// It allocates nothing and waits for a bounded time, as `exit` may come from a signal handler.
+    pub fn exit(&self, status: i32) {
+        // A child made by `vfork` or `clone` runs no fork handler, but may run the exit handlers.
+        if std::process::id() != self.pid {
+            return;
+        }
+        self.ring.header.beat();
+        self.ring.header.set_exit_status(status);
+        self.dumper.request_last();
+        const NAP: Duration = Duration::from_micros(250);
+        let start = std::time::Instant::now();
+        let is_busy = || self.dumper.last_was_saved().is_none() || self.is_rescuing.load(Relaxed);
+        while is_busy() && start.elapsed() < EXIT_PATIENCE {
+            std::thread::sleep(NAP);
+        }
+
+        match self.dumper.last_was_saved() {
+            Some(was_saved) if was_saved || status == 0 => self.remove_files(),
+            // The ring is the only evidence left. The next job, or `analyze`, will find it.
+            outcome => {
+                self.pipe().inspect(|pipe| pipe.remove());
+                if outcome.is_none() {
+                    self.dumper.warn_of_hung_folder();
+                }
+            }
+        }
+    }
+
+    /// Records a library that the job calls, and returns its index.
+    pub fn add_library(&self, library: Library) -> u8 {
+        self.notebook.lock().library(library).unwrap_or(u8::MAX)
+    }
+
+    /// Notes that calls will go, or have gone, unrecorded, so that this rank is not judged by its counts.
+    pub fn mark_unreliable(&self) {
+        self.ring.header.set_unreliable();
+    }
+
+    /// The files that we hold open, for a forked child to close.
+    pub fn open_files(&self) -> impl Iterator<Item = &'static File> {
+        self.kept_files().filter_map(KeptFile::intact)
+    }
+
+    #[cold]
+    pub(crate) fn note_library_error(&self) {
+        self.has_new_error.store(true, Relaxed);
+    }
+
+    pub(crate) fn pipe(&self) -> Option<&KeptFile> {
+        self.pipe.get()?.as_ref()
+    }
+
+    fn kept_files(&self) -> impl Iterator<Item = &KeptFile> {
+        self.ring_file.iter().chain(self.pipe())
+    }
+
+    fn remove_files(&self) {
+        self.kept_files().for_each(KeptFile::remove);
+    }
+}

@@ -1,0 +1,52 @@
+//! Making this process's pipe, whose name ends in its rank.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use colltrace_trace::folder::{Folder, Trust};
+use colltrace_trace::pipe;
+use colltrace_trace::ring::Note;
+
+use crate::kept_file::KeptFile;
+use crate::{Recorder, settings, warn};
+
+impl Recorder {
+    /// Makes the pipe, the first time that a rank is known.
+    pub(crate) fn listen_as(&self, rank: u32) {
+        self.pipe.get_or_init(|| {
+            let pipe = match settings::pipe_stem().map(|stem| named(&stem, rank)) {
+                None => self.listen_beside_ring(rank),
+                Some(chosen) => listen(&chosen).map(Some).unwrap_or_else(|cause| {
+                    let spare = self.listen_beside_ring(rank);
+                    let instead =
+                        spare.as_ref().map_or("none".into(), |pipe| pipe.path().to_string_lossy());
+                    warn(format_args!(
+                        "cannot use the pipe {}: {cause}; using {instead}",
+                        chosen.display()
+                    ));
+                    spare
+                }),
+            }?;
+            self.notebook.lock().append(&Note::Pipe(pipe.path().to_owned()));
+            Some(pipe)
+        });
+    }
+
+    /// If no folder works, the ring's own warning has said so.
+    fn listen_beside_ring(&self, rank: u32) -> Option<KeptFile> {
+        self.places.rings.iter().find_map(|path| {
+            let folder = Folder::create(path, Trust::Private).ok()?;
+            listen(&named(&folder.path().join(format!("{}-rank", self.file_stem)), rank)).ok()
+        })
+    }
+}
+
+fn named(stem: &Path, rank: u32) -> PathBuf {
+    let mut name = stem.as_os_str().to_owned();
+    name.push(format!("{rank}{}", pipe::SUFFIX));
+    name.into()
+}
+
+fn listen(path: &Path) -> io::Result<KeptFile> {
+    KeptFile::new(path.to_owned(), pipe::listen(path)?)
+}

@@ -1,0 +1,78 @@
+//! Call sites: a return address is described in the ring once, and is a small number after that.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+
+use colltrace_trace::{KeyTable, Module, Site, SiteId, places};
+
+use crate::{Recorder, objects};
+
+const CAPACITY: usize = 4096;
+
+/// Stands for an address in no object, or one that the ring had no room to describe.
+const UNKNOWABLE: SiteId = SiteId::MAX;
+
+pub(crate) struct Sites {
+    addresses: Box<[AtomicU64; CAPACITY]>,
+    /// 0 for a moment after an address is added.
+    ids: Box<[AtomicU32; CAPACITY]>,
+    /// Keeps further addresses off the slow path.
+    is_full: AtomicBool,
+}
+
+impl Sites {
+    pub(crate) fn new() -> Sites {
+        Sites {
+            addresses: KeyTable::allocate(),
+            ids: KeyTable::allocate(),
+            is_full: AtomicBool::new(false),
+        }
+    }
+}
+
+impl Recorder {
+    /// The id of the site that returns to `address`, or 0.
+    #[inline(always)]
+    pub fn site(&self, address: usize) -> SiteId {
+        let known = KeyTable::new(&*self.sites.addresses).find(address as u64);
+        match known.map(|at| self.sites.ids[at].load(Relaxed)) {
+            Some(UNKNOWABLE) => 0,
+            Some(0) | None => self.add_site(address),
+            Some(id) => id,
+        }
+    }
+
+    #[cold]
+    fn add_site(&self, address: usize) -> SiteId {
+        if self.sites.is_full.load(Relaxed) {
+            return 0;
+        }
+        let Some(at) = KeyTable::new(&*self.sites.addresses).find_or_insert(address as u64) else {
+            self.sites.is_full.store(true, Relaxed);
+            return 0;
+        };
+        // The loader's lock is taken before ours, never under it.
+        let id = locate(address).and_then(|(module, offset)| {
+            let mut notebook = self.notebook.lock();
+            let module = notebook.module(module)?;
+            notebook.site(Site { module, offset })
+        });
+        self.sites.ids[at].store(id.unwrap_or(UNKNOWABLE), Relaxed);
+        id.unwrap_or(0)
+    }
+}
+
+fn locate(address: usize) -> Option<(Module, u64)> {
+    let (name, build_id, bias) = objects::containing(address, |object| {
+        (object.name.to_owned(), object.build_id().unwrap_or_default().to_vec(), object.bias)
+    })?;
+    let path = match Path::new(OsStr::from_bytes(name.to_bytes())) {
+        name if name.as_os_str().is_empty() => std::env::current_exe().ok()?,
+        name => places::absolute(name),
+    };
+    let build_id = build_id.iter().map(|byte| format!("{byte:02x}")).collect();
+    Some((Module { path, build_id }, address.wrapping_sub(bias) as u64))
+}

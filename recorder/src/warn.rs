@@ -1,0 +1,43 @@
+//! The only output that the job ever sees from us.
+
+use std::fmt::{self, Display, Write};
+use std::io;
+
+use nix::sys::signal::{SigSet, SigmaskHow, Signal};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+
+/// Writes one line to standard error, in one piece, without allocating or raising a signal.
+pub fn warn(message: impl Display) {
+    let mut line = Line { bytes: [b'\n'; _], length: 0 };
+    let _ = write!(line, "colltrace[{}]: {message}", std::process::id());
+
+    // A closed pipe or a full log would otherwise kill a job that had printed nothing itself.
+    let fatal = Signal::SIGPIPE | Signal::SIGXFSZ;
+    let Ok(mask) = fatal.thread_swap_mask(SigmaskHow::SIG_BLOCK) else { return };
+    if nix::unistd::write(io::stderr(), &line.bytes[..=line.length]).is_err() {
+        let ours: SigSet = fatal.iter().filter(|&signal| !mask.contains(signal)).collect();
+        let pending = SignalFd::with_flags(&ours, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC);
+        let _ = pending.and_then(|pending| pending.read_signal());
+    }
+    let _ = mask.thread_set_mask();
+}
+
+/// Text without control characters, cut to fit. What is not written stays a newline.
+struct Line {
+    bytes: [u8; 1024],
+    length: usize,
+}
+
+impl Write for Line {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        for character in
+            text.chars().map(|character| if character.is_control() { '?' } else { character })
+        {
+            if self.length + character.len_utf8() >= self.bytes.len() {
+                return Err(fmt::Error);
+            }
+            self.length += character.encode_utf8(&mut self.bytes[self.length..]).len();
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,105 @@
+//! A run of settled calls, packed. A job repeats a few shapes of call, so each is stored once.
+
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Call, Event, Nanos, ReadError, Serial, SiteId, Splits, State};
+
+const EVENTS_PER_BLOCK: usize = 512;
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Block {
+    shapes: Vec<Shape>,
+    rows: Vec<Row>,
+}
+
+/// What repeats from step to step.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+struct Shape {
+    call: Call,
+    comm: Serial,
+    site: SiteId,
+    thread: u32,
+    state: State,
+    result: i32,
+}
+
+/// What does not. Steps are from the row before, or from 0 in a block's first row.
+#[derive(Serialize, Deserialize)]
+struct Row {
+    shape: usize,
+    index_step: u64,
+    seq: u64,
+    hash: u32,
+    batch: u32,
+    entered_step: i64,
+    returned_after: Option<Nanos>,
+    finished_after: Option<Nanos>,
+    splits: Option<Box<Splits>>,
+}
+
+impl Block {
+    /// Takes the next block's worth of events, if there are any.
+    pub(super) fn pack(events: &mut impl Iterator<Item = Event>) -> Option<Block> {
+        let mut block = Block::default();
+        let mut known_shapes = HashMap::new();
+        let (mut index, mut entered) = (0, 0);
+        for event in events.take(EVENTS_PER_BLOCK) {
+            let Event { call, comm, site, thread, state, result, .. } = event;
+            let shape = *known_shapes
+                .entry(Shape { call, comm, site, thread, state, result })
+                .or_insert_with_key(|&shape| {
+                    block.shapes.push(shape);
+                    block.shapes.len() - 1
+                });
+            let since_entry = |time: Nanos| time.saturating_sub(event.entered);
+            block.rows.push(Row {
+                shape,
+                index_step: event.index.wrapping_sub(index),
+                seq: event.seq,
+                hash: event.hash,
+                batch: event.batch,
+                entered_step: event.entered.wrapping_sub(entered) as i64,
+                returned_after: event.returned.map(since_entry),
+                finished_after: event.finished.map(since_entry),
+                splits: event.splits,
+            });
+            (index, entered) = (event.index, event.entered);
+        }
+        (!block.rows.is_empty()).then_some(block)
+    }
+
+    pub(super) fn unpack(self, visit: &mut impl FnMut(Event)) -> Result<(), ReadError> {
+        let (mut index, mut entered) = (0u64, 0u64);
+        for row in self.rows {
+            let Some(&Shape { call, comm, site, thread, state, result }) =
+                self.shapes.get(row.shape)
+            else {
+                return Err(ReadError::Damaged(
+                    "a call refers to a shape that is not there".into(),
+                ));
+            };
+            index = index.wrapping_add(row.index_step);
+            entered = entered.wrapping_add_signed(row.entered_step);
+            visit(Event {
+                index,
+                call,
+                comm,
+                seq: row.seq,
+                hash: row.hash,
+                site,
+                thread,
+                batch: row.batch,
+                state,
+                result,
+                entered,
+                returned: row.returned_after.map(|after| entered.saturating_add(after)),
+                finished: row.finished_after.map(|after| entered.saturating_add(after)),
+                awaited: None,
+                splits: row.splits,
+            });
+        }
+        Ok(())
+    }
+}

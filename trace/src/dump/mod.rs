@@ -1,0 +1,165 @@
+//! The dump file: a stream of MessagePack values.
+//!
+//! A header comes first, then the [`Summary`], then the settled calls in blocks, then nil.
+
+mod block;
+mod save;
+
+use std::io::{self, Read, Write};
+
+use serde::de::DeserializeOwned;
+
+pub use save::{SUFFIX, Saved, save};
+
+use crate::{Event, ReadError, Summary};
+use block::Block;
+
+/// The format that this release writes.
+pub const FORMAT: u64 = 1;
+
+/// How every dump starts: an array of two, whose first item is this string and second the format.
+const MAGIC: &[u8] = b"\x92\xaecolltrace-dump";
+
+/// Whether a file that starts with these bytes is a dump.
+pub fn has_magic(start: &[u8]) -> bool {
+    start.starts_with(MAGIC)
+}
+
+/// Writes a whole dump, holding only one block of events at a time.
+pub fn write(
+    out: &mut impl Write,
+    summary: &Summary,
+    events: impl Iterator<Item = Event>,
+) -> io::Result<()> {
+    out.write_all(MAGIC)?;
+    out.write_all(&encoded(rmp_serde::to_vec(&FORMAT))?)?;
+    out.write_all(&encoded(rmp_serde::to_vec_named(summary))?)?;
+    let mut events = events.fuse();
+    loop {
+        let block = Block::pack(&mut events);
+        out.write_all(&encoded(rmp_serde::to_vec(&block))?)?;
+        if block.is_none() {
+            return Ok(());
+        }
+    }
+}
+
+/// Encoding into memory first keeps a write error's own cause, which the encoder would bury.
+fn encoded(result: Result<Vec<u8>, rmp_serde::encode::Error>) -> io::Result<Vec<u8>> {
+    result.map_err(io::Error::other)
+}
+
+/// The part of a dump that follows its summary.
+pub struct Events<R> {
+    input: R,
+}
+
+/// Reads as far as the end of the summary.
+pub fn read<R: Read>(mut input: R) -> Result<(Summary, Events<R>), ReadError> {
+    let mut magic = Vec::new();
+    input.by_ref().take(MAGIC.len() as u64).read_to_end(&mut magic)?;
+    if !has_magic(&magic) {
+        return Err(ReadError::Foreign);
+    }
+    match decode(&mut input)? {
+        FORMAT => Ok((decode(&mut input)?, Events { input })),
+        0 => Err(ReadError::Foreign),
+        newer => Err(ReadError::Newer(newer)),
+    }
+}
+
+impl<R: Read> Events<R> {
+    /// Hands over each settled call, oldest first. Those before a damaged place still arrive.
+    pub fn for_each(mut self, mut visit: impl FnMut(Event)) -> Result<(), ReadError> {
+        while let Some(block) = decode::<Option<Block>>(&mut self.input)? {
+            block.unpack(&mut visit)?;
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn decode<T: DeserializeOwned>(input: &mut impl Read) -> Result<T, ReadError> {
+    use rmp_serde::decode::Error::{InvalidDataRead, InvalidMarkerRead};
+    /// Far above what we write, and far below what would overflow the stack.
+    const MAX_NESTING: usize = 32;
+
+    let mut decoder = rmp_serde::Deserializer::new(input);
+    decoder.set_max_depth(MAX_NESTING);
+    T::deserialize(&mut decoder).map_err(|error| match error {
+        InvalidMarkerRead(cause) | InvalidDataRead(cause)
+            if cause.kind() == io::ErrorKind::UnexpectedEof =>
+        {
+            ReadError::Damaged("the file is cut short".into())
+        }
+        InvalidMarkerRead(cause) | InvalidDataRead(cause) => ReadError::Io(cause),
+        other => ReadError::Damaged(other.to_string()),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::ffi::OsStr;
+    use std::os::unix::ffi::OsStrExt;
+
+    use super::*;
+    use crate::{Call, DataType, Op, Splits, State};
+
+    fn event(number: u64) -> Event {
+        Event {
+            index: number * 3,
+            call: Call { count: number % 5, dtype: DataType::F32, ..Call::new(Op::AllToAllV) },
+            comm: 1,
+            seq: number + 1,
+            hash: number as u32 ^ 0xdead_beef,
+            site: 2,
+            thread: 77,
+            batch: 0,
+            state: State::Finished,
+            result: 0,
+            // Threads enter in another order than they take slots.
+            entered: 1000 * (number ^ 1),
+            returned: Some(1000 * (number ^ 1) + 5),
+            finished: number.is_multiple_of(2).then_some(1000 * (number ^ 1) + 9),
+            awaited: None,
+            splits: number
+                .is_multiple_of(7)
+                .then(|| Box::new(Splits { send: vec![number, 1], recv: vec![] })),
+        }
+    }
+
+    fn example(events: u64) -> (Summary, Vec<u8>) {
+        let mut summary = Summary { pending: vec![event(9000)], ..Summary::default() };
+        summary.process.settings.dir = OsStr::from_bytes(b"/not/utf-8/\xff").into();
+        let mut bytes = Vec::new();
+        write(&mut bytes, &summary, (0..events).map(event)).unwrap();
+        (summary, bytes)
+    }
+
+    fn read_all(bytes: &[u8]) -> Result<(Summary, Vec<Event>), ReadError> {
+        let (summary, rest) = read(bytes)?;
+        let mut events = Vec::new();
+        rest.for_each(|event| events.push(event))?;
+        Ok((summary, events))
+    }
+
+    #[test]
+    fn a_dump_of_several_blocks_reads_back_the_same() {
+        let (summary, bytes) = example(1300);
+        assert_eq!(read_all(&bytes).unwrap(), (summary, (0..1300).map(event).collect()));
+    }
+
+    #[test]
+    fn a_dump_cut_at_any_byte_is_an_error() {
+        let (_, bytes) = example(20);
+        for length in 0..bytes.len() {
+            assert!(read_all(&bytes[..length]).is_err(), "cut at {length}");
+        }
+    }
+
+    #[test]
+    fn a_newer_format_is_named() {
+        let (_, mut bytes) = example(0);
+        bytes[MAGIC.len()] = 2;
+        assert!(matches!(read_all(&bytes), Err(ReadError::Newer(2))));
+    }
+}

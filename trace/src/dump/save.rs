@@ -1,0 +1,55 @@
+//! Putting a dump on disk, under a name that no other dump has.
+
+use std::io;
+use std::path::PathBuf;
+
+use crate::folder::{Folder, Trust};
+use crate::places::{self, Places};
+use crate::ring::Snapshot;
+
+/// How a dump's name ends.
+pub const SUFFIX: &str = ".dump";
+
+/// Where a dump went.
+#[derive(Debug)]
+pub struct Saved {
+    /// The file.
+    pub path: PathBuf,
+    /// Why the process's own dump folder could not take it, if it went to a spare one.
+    pub diverted_by: Option<io::Error>,
+}
+
+/// Saves `snapshot` in its process's dump folder, else in a spare one.
+///
+/// `number` tells a process's dumps apart. The error is that of the process's own folder.
+pub fn save(snapshot: &Snapshot<'_>, number: u64, places: &Places) -> io::Result<Saved> {
+    let summary = &snapshot.summary;
+    let rank = summary.likely_rank().map_or(String::new(), |rank| format!("rank{rank}-"));
+    let name =
+        format!("{rank}{}-{number}-{}{SUFFIX}", summary.process.file_stem(), summary.reason.name());
+    let write_in = |folder: io::Result<Folder>| write_by_rename(&folder?, &name, snapshot);
+
+    match write_in(places::create_dump_folder(&summary.process.settings)) {
+        Ok(path) => Ok(Saved { path, diverted_by: None }),
+        Err(cause) => {
+            let mut spares = places.spare_dumps.iter();
+            match spares.find_map(|spare| write_in(Folder::create(spare, Trust::Private)).ok()) {
+                Some(path) => Ok(Saved { path, diverted_by: Some(cause) }),
+                None => Err(cause),
+            }
+        }
+    }
+}
+
+fn write_by_rename(folder: &Folder, name: &str, snapshot: &Snapshot<'_>) -> io::Result<PathBuf> {
+    let unfinished = format!(".{name}.{}.new", std::process::id());
+    let mut out = folder.create_file(&unfinished)?;
+    let written = super::write(&mut out, &snapshot.summary, snapshot.settled_events())
+        // A network file system may report a full disk only on closing.
+        .and_then(|()| Ok(nix::unistd::close(out)?))
+        .and_then(|()| folder.rename(&unfinished, name));
+    if written.is_err() {
+        folder.remove(&unfinished);
+    }
+    written.map(|()| folder.path().join(name))
+}

@@ -1,0 +1,229 @@
+//! One recorded call.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{DataType, Op, ReduceOp, Serial, SiteId};
+
+/// Nanoseconds since the process began recording, on its own clock.
+pub type Nanos = u64;
+
+/// The `peer` of a call that has neither a root nor a partner.
+pub const NO_PEER: i32 = -2;
+/// The `peer` or `tag` of a receive that takes any.
+pub const ANY: i32 = -1;
+
+/// Facts about a call that change how it is compared.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct CallFlags(u16);
+
+bitflags::bitflags! {
+    impl CallFlags: u16 {
+        /// It returns a request. Such a collective matches only others of its form.
+        const NONBLOCKING = 1;
+        /// It is one start of a persistent request.
+        const PERSISTENT = 1 << 1;
+        /// Ranks may describe the same data with different datatypes.
+        const LOOSE_TYPE = 1 << 2;
+        /// The count is the room in a receive buffer; the message may be smaller.
+        const AT_MOST = 1 << 3;
+        /// The receive was posted with a wildcard, whatever `peer` and `tag` say now.
+        const WILDCARD = 1 << 4;
+        /// Only the operation can be compared; the other arguments are unknown or rightly differ.
+        const OP_ONLY = 1 << 5;
+        /// The wait includes requests that the trace does not hold.
+        const UNTRACED_REQUESTS = 1 << 6;
+        /// The library drops the call without involving another rank, so it takes no number.
+        const NO_EFFECT = 1 << 7;
+    }
+}
+
+/// What a call asked for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Call {
+    /// The operation.
+    pub op: Op,
+    /// How to compare it.
+    pub flags: CallFlags,
+    /// Elements in one rank's share; bytes for [`DataType::DERIVED`]; requests for a wait.
+    pub count: u64,
+    /// The type of the elements.
+    pub dtype: DataType,
+    /// How a reduction combines them.
+    pub reduce_op: ReduceOp,
+    /// The root, destination or source, as a rank in the communicator.
+    pub peer: i32,
+    /// A message's tag, a split's colour or an abort's error code.
+    pub tag: i32,
+    /// The device stream's handle, or 0.
+    pub stream: u64,
+}
+
+impl Call {
+    /// A call that has no arguments yet.
+    #[inline]
+    pub const fn new(op: Op) -> Call {
+        Call {
+            op,
+            flags: CallFlags::empty(),
+            count: 0,
+            dtype: DataType::NONE,
+            reduce_op: ReduceOp::NONE,
+            peer: NO_PEER,
+            tag: 0,
+            stream: 0,
+        }
+    }
+
+    /// The same call with `flags` added.
+    #[inline]
+    #[must_use]
+    pub const fn flagged(self, flags: CallFlags) -> Call {
+        Call { flags: self.flags.union(flags), ..self }
+    }
+
+    /// The size of the data. An element of an unknown type counts as one byte.
+    #[inline]
+    pub fn bytes(&self) -> u64 {
+        self.count.wrapping_mul(self.dtype.bytes().unwrap_or(1))
+    }
+}
+
+/// How far a call has come. Files store its number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(from = "u8", into = "u8")]
+#[repr(u8)]
+pub enum State {
+    /// The thread is inside the call.
+    Entered = 1,
+    /// It returned a request, or joined a group that has not ended.
+    Posted = 2,
+    /// It was handed to a device. Whether it ran is unknown.
+    Queued = 3,
+    /// It is complete.
+    Finished = 4,
+    /// It returned an error after it may have involved other ranks.
+    Failed = 5,
+    /// The library refused or dropped it before it involved anyone, and its number was given back.
+    Withdrawn = 6,
+    /// Its request ended after a cancel.
+    Cancelled = 7,
+    /// The recorder lost sight of it.
+    Untracked = 8,
+}
+
+impl State {
+    /// Whether the recorder still expects to see the call end.
+    #[inline]
+    pub const fn is_pending(self) -> bool {
+        matches!(self, State::Entered | State::Posted)
+    }
+
+    /// Whether the call is known to be over, well or badly.
+    #[inline]
+    pub const fn has_ended(self) -> bool {
+        matches!(self, State::Finished | State::Failed | State::Withdrawn | State::Cancelled)
+    }
+}
+
+impl From<State> for u8 {
+    fn from(state: State) -> u8 {
+        state as u8
+    }
+}
+
+impl From<u8> for State {
+    fn from(code: u8) -> State {
+        use State::*;
+        [Entered, Posted, Queued, Finished, Failed, Withdrawn, Cancelled]
+            .into_iter()
+            .find(|&state| state as u8 == code)
+            .unwrap_or(Untracked)
+    }
+}
+
+/// The way in which a thread waits for a posted call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum WaitMode {
+    /// It is blocked until this call ends.
+    All = 1,
+    /// It is blocked until this call or another one ends.
+    Any = 2,
+    /// It asked, and was told "not yet".
+    Polled = 3,
+}
+
+/// The wait or the latest poll on a posted call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Awaited {
+    /// Blocked or polling.
+    pub mode: WaitMode,
+    /// When the wait began, or the time of the latest poll.
+    pub at: Nanos,
+    /// Where the wait or poll was called.
+    pub site: SiteId,
+}
+
+/// Bytes to and from each member, for collectives whose sizes differ by rank.
+/// A side is empty where the call has no such array.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Splits {
+    /// Bytes sent to each member.
+    pub send: Vec<u64>,
+    /// Bytes expected from each member.
+    pub recv: Vec<u64>,
+}
+
+/// One call of one process.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Event {
+    /// Rises with each call of the process, with gaps. Not comparable between processes.
+    pub index: u64,
+    /// What was asked for.
+    pub call: Call,
+    /// The communicator, or 0 if there is none or it is unknown.
+    pub comm: Serial,
+    /// From 1: a collective's position on its communicator, or a message's on its channel. Else 0.
+    pub seq: u64,
+    /// The communicator's running hash after this collective.
+    pub hash: u32,
+    /// Where the call was made, or 0.
+    pub site: SiteId,
+    /// The kernel's id of the calling thread.
+    pub thread: u32,
+    /// Calls of one thread that share a batch other than 0 were launched together.
+    pub batch: u32,
+    /// How far it has come.
+    pub state: State,
+    /// The library's own result code.
+    pub result: i32,
+    /// When it was entered. For an operation in a group, when the group was started.
+    pub entered: Nanos,
+    /// When it returned. Not measured for a call that only joined a group.
+    pub returned: Option<Nanos>,
+    /// When it was seen to end.
+    pub finished: Option<Nanos>,
+    /// Who waits for it, if it is posted.
+    pub awaited: Option<Awaited>,
+    /// Its sizes by member, if it has them and they are still known.
+    pub splits: Option<Box<Splits>>,
+}
+
+impl Event {
+    /// The last time at which this call made progress.
+    pub fn last_moved(&self) -> Nanos {
+        self.finished.max(self.returned).unwrap_or(0).max(self.entered)
+    }
+
+    /// Since when a thread has been blocked on this call.
+    pub fn blocked_since(&self) -> Option<Nanos> {
+        match (self.state, self.awaited) {
+            (State::Entered, _) => Some(self.entered),
+            (State::Posted, Some(Awaited { mode: WaitMode::All | WaitMode::Any, at, .. })) => {
+                Some(at)
+            }
+            _ => None,
+        }
+    }
+}

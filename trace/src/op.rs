@@ -1,0 +1,172 @@
+//! The operations that a trace can hold.
+
+use serde::{Deserialize, Serialize};
+
+/// How an operation relates to the calls of other ranks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OpKind {
+    /// Every member of the communicator makes it, in one common order.
+    Collective,
+    /// One half of a message; pairs with a [`OpKind::Receive`].
+    Send,
+    /// The other half.
+    Receive,
+    /// Looks for a message without taking it.
+    Probe,
+    /// Makes a communicator from nothing; returns once all its members have called.
+    Creation,
+    /// Ends a communicator or the library, and may wait for the other members to do so.
+    Teardown,
+    /// Waits for calls that were made earlier.
+    Wait,
+    /// May wait for other ranks, in a way that the trace cannot follow.
+    Opaque,
+    /// Involves no other rank.
+    Local,
+}
+
+macro_rules! operations {
+    ($($kind:ident { $($code:literal $variant:ident $name:literal,)* })*) => {
+        /// An operation, whichever library ran it. Files store its number.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        #[serde(from = "u8", into = "u8")]
+        #[repr(u8)]
+        pub enum Op {
+            $($(#[doc = concat!("`", $name, "`")] $variant = $code,)*)*
+        }
+
+        impl Op {
+            /// The name that reports use.
+            pub const fn name(self) -> &'static str {
+                match self { $($(Op::$variant => $name,)*)* }
+            }
+
+            /// How this operation relates to the calls of other ranks.
+            #[inline]
+            pub const fn kind(self) -> OpKind {
+                match self { $($(Op::$variant => OpKind::$kind,)*)* }
+            }
+        }
+
+        impl From<u8> for Op {
+            fn from(code: u8) -> Op {
+                match code { $($($code => Op::$variant,)*)* _ => Op::Unknown }
+            }
+        }
+    };
+}
+
+operations! {
+    Collective {
+        1 Barrier "barrier",
+        2 Broadcast "broadcast",
+        3 Reduce "reduce",
+        4 AllReduce "all_reduce",
+        5 Gather "gather",
+        6 GatherV "gather_v",
+        7 Scatter "scatter",
+        8 ScatterV "scatter_v",
+        9 AllGather "all_gather",
+        10 AllGatherV "all_gather_v",
+        11 AllToAll "all_to_all",
+        12 AllToAllV "all_to_all_v",
+        13 AllToAllW "all_to_all_w",
+        14 ReduceScatter "reduce_scatter",
+        15 ReduceScatterV "reduce_scatter_v",
+        16 Scan "scan",
+        17 ExclusiveScan "exclusive_scan",
+        18 NeighborAllGather "neighbor_all_gather",
+        19 NeighborAllGatherV "neighbor_all_gather_v",
+        20 NeighborAllToAll "neighbor_all_to_all",
+        21 NeighborAllToAllV "neighbor_all_to_all_v",
+        22 NeighborAllToAllW "neighbor_all_to_all_w",
+        40 CommDup "comm_dup",
+        41 CommSplit "comm_split",
+        42 CommCreate "comm_create",
+        43 CommTopology "comm_topology",
+        44 CommMerge "comm_merge",
+        45 CommConnect "comm_connect",
+    }
+    Send {
+        60 Send "send",
+        61 SynchronousSend "synchronous_send",
+        62 BufferedSend "buffered_send",
+        63 ReadySend "ready_send",
+    }
+    Receive {
+        70 Recv "recv",
+        71 MatchingProbe "matching_probe",
+    }
+    Probe {
+        75 Probe "probe",
+        76 MatchedRecv "matched_recv",
+    }
+    Creation {
+        80 Init "init",
+        81 CommInit "comm_init",
+        82 CommShrink "comm_shrink",
+        83 CommGrow "comm_grow",
+        84 CommCreateGroup "comm_create_group",
+    }
+    Teardown {
+        90 Finalize "finalize",
+        91 CommFinalize "comm_finalize",
+        92 CommDestroy "comm_destroy",
+        93 CommAbort "comm_abort",
+    }
+    Wait {
+        100 Wait "wait",
+        101 WaitAny "wait_any",
+        102 GroupEnd "group_end",
+    }
+    Opaque {
+        0 Unknown "unknown",
+        110 WaitSignal "wait_signal",
+        111 CommRevoke "comm_revoke",
+        112 CommSuspend "comm_suspend",
+        113 CommResume "comm_resume",
+    }
+    Local {
+        120 Abort "abort",
+        121 Cancel "cancel",
+        122 GetUniqueId "get_unique_id",
+        123 AsyncError "async_error",
+        124 PutSignal "put_signal",
+        125 Signal "signal",
+        126 GroupSimulateEnd "group_simulate_end",
+    }
+}
+
+impl From<Op> for u8 {
+    #[inline]
+    fn from(op: Op) -> u8 {
+        op as u8
+    }
+}
+
+impl Op {
+    /// Whether every member of a collective passes the same amount of data.
+    #[inline]
+    pub const fn has_common_size(self) -> bool {
+        use Op::*;
+        matches!(
+            self,
+            Broadcast
+                | Reduce
+                | AllReduce
+                | Gather
+                | Scatter
+                | AllGather
+                | AllToAll
+                | ReduceScatter
+                | Scan
+                | ExclusiveScan
+        )
+    }
+
+    /// Whether no member can finish before all have entered, given that there is data to move.
+    pub const fn synchronizes(self) -> bool {
+        use Op::*;
+        matches!(self, Barrier | AllReduce | AllGather | AllToAll | ReduceScatter | CommSplit)
+    }
+}

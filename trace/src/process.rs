@@ -1,0 +1,156 @@
+//! Facts about a traced process that do not change from call to call.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+/// Who a process is.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Process {
+    /// The host's name.
+    pub host: String,
+    /// The kernel's boot id. Processes that share it share a clock.
+    pub boot_id: String,
+    /// The process id, in its own namespace.
+    pub pid: u32,
+    /// Its parent's id.
+    pub parent_pid: u32,
+    /// The executable. Arguments are not kept, since they may hold secrets.
+    pub program: String,
+    /// When recording began, in nanoseconds of wall-clock time since 1970.
+    pub started_unix: u64,
+    /// The same moment on the host's monotonic clock.
+    pub started_monotonic: u64,
+    /// What the launcher said.
+    pub launch: Launch,
+    /// The recorder's settings.
+    pub settings: Settings,
+    /// Variables that bear on communication.
+    pub environment: BTreeMap<String, String>,
+    /// The release of colltrace that recorded it.
+    pub recorder_version: String,
+}
+
+impl Process {
+    /// The start of the name of each of this process's files, which no other process shares.
+    pub fn file_stem(&self) -> String {
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
+        let host: String =
+            self.host.chars().take(64).map(|c| if is_plain(c) { c } else { '_' }).collect();
+        format!("{host}-{}-{}", self.pid, self.started_unix / 1000)
+    }
+}
+
+/// What a launcher's variables say about a process. Any of it may be stale or missing.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Launch {
+    /// The global rank.
+    pub rank: Option<u32>,
+    /// The number of ranks.
+    pub world_size: Option<u32>,
+    /// The launcher's job id and restart count. Processes of one run have the same text.
+    pub job: String,
+    /// Set by `colltrace run`, to know its own processes.
+    pub run: String,
+}
+
+/// The settings under which a process was recorded.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Settings {
+    /// The absolute path of the dump folder.
+    #[serde(with = "path_bytes")]
+    pub dir: PathBuf,
+    /// Whether the user named that folder.
+    pub dir_is_chosen: bool,
+    /// Calls kept.
+    pub buffer_size: u64,
+    /// Time without progress before a dump.
+    pub timeout_sec: f64,
+}
+
+impl Settings {
+    /// Reads a timeout in seconds as a user writes it.
+    pub fn parse_timeout(text: &str) -> Option<f64> {
+        text.trim().parse().ok().filter(|&seconds: &f64| seconds > 0.0)
+    }
+
+    /// The timeout. An infinite one is merely very long.
+    pub fn timeout(&self) -> crate::Nanos {
+        (self.timeout_sec * 1e9) as crate::Nanos
+    }
+}
+
+/// A communication library that the process called.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Library {
+    /// Such as `NCCL` or `Open MPI`.
+    pub name: String,
+    /// As the library reports it.
+    pub version: String,
+    /// The file that it was loaded from.
+    pub path: String,
+}
+
+/// An executable or shared library that holds call sites.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Module {
+    /// Its absolute path.
+    #[serde(with = "path_bytes")]
+    pub path: PathBuf,
+    /// Its GNU build id in hexadecimal, or empty.
+    pub build_id: String,
+}
+
+/// One more than an index into the summary's sites; 0 means unknown.
+pub type SiteId = u32;
+
+/// The place that a traced call returns to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Site {
+    /// An index into the summary's modules.
+    pub module: u32,
+    /// The return address, as the module's own file numbers it.
+    pub offset: u64,
+}
+
+/// Stores a path as text where it is UTF-8, and as bytes otherwise. Serde's own form refuses those.
+pub(crate) mod path_bytes {
+    use super::*;
+
+    pub(crate) fn serialize<S: Serializer>(path: &Path, out: S) -> Result<S::Ok, S::Error> {
+        match path.to_str() {
+            Some(text) => out.serialize_str(text),
+            None => out.serialize_bytes(path.as_os_str().as_bytes()),
+        }
+    }
+
+    pub(crate) fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<PathBuf, D::Error> {
+        struct TextOrBytes;
+
+        impl serde::de::Visitor<'_> for TextOrBytes {
+            type Value = PathBuf;
+
+            fn expecting(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                out.write_str("a path")
+            }
+
+            fn visit_str<E>(self, text: &str) -> Result<PathBuf, E> {
+                Ok(text.into())
+            }
+
+            fn visit_bytes<E>(self, bytes: &[u8]) -> Result<PathBuf, E> {
+                Ok(OsString::from_vec(bytes.to_vec()).into())
+            }
+        }
+
+        input.deserialize_any(TextOrBytes)
+    }
+}

@@ -1,0 +1,123 @@
+//! The sizes of the ring's areas, and their order in the file.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::channels::{CHANNELS, Channels};
+use super::communicators::{Communicators, RECORD_WORDS};
+use super::events::{Events, SLOT_WORDS};
+use super::header::{EVENTS_HEAD, HEADER_WORDS, Header, NOTES_LENGTH, SPLITS_HEAD};
+use super::notes::Notes;
+use super::probes::{PROBE_WORDS, Probes};
+use super::slots::Slots;
+use super::splits::SplitsArea;
+use crate::ReadError;
+
+pub(super) const MAGIC: [u8; 8] = *b"colltRNG";
+const FORMAT: u64 = 1;
+
+/// How many communicators a process can have recorded at once.
+pub const COMMUNICATORS: usize = 1024;
+const SPLIT_WORDS: usize = 16 << 10;
+const NOTE_WORDS: usize = 12 << 10;
+const PROBES: usize = 16;
+
+/// Slots beyond the calls kept, so that a usual number of pending calls takes none of their room.
+const SPARE_SLOTS: usize = 256;
+/// More than the recorder ever holds pending, however few calls it is asked to keep.
+const MIN_SLOTS: usize = 4096;
+
+/// The sizes of one ring.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Layout {
+    calls_kept: usize,
+}
+
+/// Views of the parts of one ring.
+#[allow(missing_docs)]
+pub struct Areas<'a> {
+    pub header: Header<'a>,
+    pub notes: Notes<'a>,
+    pub communicators: Communicators<'a>,
+    pub channels: Channels<'a>,
+    pub splits: SplitsArea<'a>,
+    pub probes: Probes<'a>,
+    pub events: Events<'a>,
+    pub(super) calls_kept: usize,
+}
+
+impl Layout {
+    /// The most calls that a ring can keep: 2 GiB of them.
+    pub const MAX_CALLS: usize = 1 << 24;
+
+    /// A ring that keeps this many settled calls.
+    pub fn keeping(calls: usize) -> Layout {
+        Layout { calls_kept: calls.min(Self::MAX_CALLS) }
+    }
+
+    /// The size of the file.
+    pub fn bytes(self) -> usize {
+        (HEADER_WORDS + self.area_words().iter().sum::<usize>()) * size_of::<u64>()
+    }
+
+    fn area_words(self) -> [usize; 7] {
+        let slots = (self.calls_kept + SPARE_SLOTS).max(MIN_SLOTS);
+        let communicators = COMMUNICATORS * RECORD_WORDS;
+        [
+            NOTE_WORDS,
+            communicators,
+            CHANNELS,
+            CHANNELS,
+            SPLIT_WORDS,
+            PROBES * PROBE_WORDS,
+            slots * SLOT_WORDS,
+        ]
+    }
+
+    pub(super) fn write(self, words: &[AtomicU64]) {
+        for (word, value) in
+            words.iter().zip([u64::from_le_bytes(MAGIC), FORMAT, self.calls_kept as u64])
+        {
+            word.store(value, Relaxed);
+        }
+    }
+
+    /// The layout of the ring in `words`, which are checked to be enough for it.
+    pub(super) fn read(words: &[AtomicU64]) -> Result<Layout, ReadError> {
+        let word = |at: usize| words.get(at).map(|word| word.load(Relaxed));
+        if word(0) != Some(u64::from_le_bytes(MAGIC)) {
+            return Err(ReadError::Foreign);
+        }
+        if let Some(newer) = word(1).filter(|&format| format > FORMAT) {
+            return Err(ReadError::Newer(newer));
+        }
+        let layout = word(2).map(|calls| Layout::keeping(calls as usize));
+        layout
+            .filter(|layout| layout.bytes() <= size_of_val(words))
+            .ok_or_else(|| ReadError::Damaged("the file is cut short".into()))
+    }
+
+    /// Divides `words`, which must be as many as [`Layout::bytes`] asks for.
+    pub(super) fn areas(self, words: &[AtomicU64]) -> Areas<'_> {
+        let (header, mut rest) =
+            words.split_first_chunk::<HEADER_WORDS>().expect("the length was checked");
+        let [notes, communicators, channel_keys, channel_counts, splits, probes, slots] = self
+            .area_words()
+            .map(|length| rest.split_off(..length).expect("the length was checked"));
+        Areas {
+            header: Header(header),
+            notes: Notes { length: &header[NOTES_LENGTH], words: notes },
+            communicators: Communicators(whole(communicators.as_chunks().0)),
+            channels: Channels { keys: whole(channel_keys), counts: whole(channel_counts) },
+            splits: SplitsArea { head: &header[SPLITS_HEAD], words: splits },
+            probes: Probes(probes.as_chunks().0),
+            events: Events(Slots { head: &header[EVENTS_HEAD], slots: slots.as_chunks().0 }),
+            calls_kept: self.calls_kept,
+        }
+    }
+}
+
+/// A length that is known to the compiler spares the hot path its bounds checks.
+fn whole<T, const N: usize>(items: &[T]) -> &[T; N] {
+    items.try_into().expect("the layout gave it this length")
+}

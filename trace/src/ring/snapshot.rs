@@ -1,0 +1,103 @@
+//! Reading a whole ring, which may be changing meanwhile.
+
+use std::ops::Range;
+
+use super::header::Timebase;
+use super::{Areas, Note, SplitsRef};
+use crate::{Event, Life, Nanos, ReadError, Reason, Summary};
+
+/// A ring's summary, and the means to go through its settled calls without copying them all.
+pub struct Snapshot<'a> {
+    /// Everything but the settled calls.
+    pub summary: Summary,
+    areas: &'a Areas<'a>,
+    time: Timebase,
+    /// The indexes among which the kept calls are.
+    kept: Range<u64>,
+}
+
+/// What the watchdog needs to know.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Activity {
+    /// The last time that a call was entered, returned or finished.
+    pub last_progress: Nanos,
+    /// When each wait that still lasts began.
+    pub blocked_since: Vec<Nanos>,
+}
+
+impl<'a> Areas<'a> {
+    /// Looks at every slot for signs of progress.
+    pub fn activity(&self) -> Activity {
+        let mut activity = Activity::default();
+        for (event, _) in self.events.scan(self.header.timebase()) {
+            activity.last_progress = activity.last_progress.max(event.last_moved());
+            activity.blocked_since.extend(event.blocked_since());
+        }
+        activity
+    }
+
+    /// Reads the ring of a process that is in the state `life`, unless it has noted its own exit.
+    pub fn snapshot(&'a self, reason: Reason, life: Life) -> Result<Snapshot<'a>, ReadError> {
+        let time = self.header.timebase();
+        let life = self.header.exit_status().map_or(life, Life::Exited);
+        let is_there = matches!(life, Life::Running | Life::Frozen);
+        let mut summary = Summary {
+            reason,
+            life,
+            // Taken before the scan, so that a wait never looks longer than it was.
+            taken_at: if is_there { self.header.now() } else { self.header.heartbeat() },
+            calls_dropped: self.header.calls_dropped(),
+            unreliable: self.header.is_unreliable(),
+            ..Summary::default()
+        };
+
+        // Calls are read first, so that the counters and notes read after them cover them all.
+        let kept = self.events.latest_settled(self.calls_kept);
+        for (event, splits) in self.events.scan(time) {
+            summary.last_progress = summary.last_progress.max(event.last_moved());
+            if event.state.is_pending() {
+                summary.pending.push(self.with_splits((event, splits)));
+            }
+        }
+        summary.pending.extend(self.probes.read(self.events.head(), time));
+        summary.pending.sort_by_key(|event| event.index);
+        summary.taken_at = summary.taken_at.max(summary.last_progress);
+
+        summary.communicators = self.communicators.read();
+        self.channels.read_into(&mut summary.communicators);
+        self.read_notes_into(&mut summary)?;
+        Ok(Snapshot { summary, areas: self, time, kept })
+    }
+
+    fn read_notes_into(&self, summary: &mut Summary) -> Result<(), ReadError> {
+        let mut process = None;
+        for note in self.notes.read() {
+            match note {
+                Note::Process(found) => process = Some(*found),
+                Note::Library(library) => summary.libraries.push(library),
+                Note::Module(module) => summary.modules.push(module),
+                Note::Site(site) => summary.sites.push(site),
+                Note::Pipe(_) => {}
+            }
+        }
+        summary.process =
+            process.ok_or_else(|| ReadError::Damaged("it names no process".into()))?;
+        Ok(())
+    }
+
+    fn with_splits(&self, (event, splits): (Event, SplitsRef)) -> Event {
+        Event { splits: self.splits.get(splits), ..event }
+    }
+}
+
+impl Snapshot<'_> {
+    /// The settled calls, oldest first, less any that a busy process has overwritten since.
+    pub fn settled_events(&self) -> impl Iterator<Item = Event> {
+        let found = self.kept.clone().filter_map(|index| self.areas.events.get(index, self.time));
+        let was_pending =
+            |index| self.summary.pending.binary_search_by_key(&index, |event| event.index).is_ok();
+        found
+            .filter(move |(event, _)| !event.state.is_pending() && !was_pending(event.index))
+            .map(|event| self.areas.with_splits(event))
+    }
+}

@@ -1,0 +1,93 @@
+//! Everything about a process at one moment, except its settled calls.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{CommFlags, Communicator, Event, Library, Module, Nanos, Process, Site};
+
+/// Why a record was taken.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    /// A call was blocked for the timeout.
+    Overdue,
+    /// The process made no progress for the timeout.
+    Silence,
+    /// The library returned an error.
+    Error,
+    /// Someone asked.
+    Request,
+    /// The process was exiting.
+    Exit,
+    /// Another process read the ring. Also stands for reasons that later releases add.
+    #[default]
+    #[serde(other)]
+    Ring,
+}
+
+impl Reason {
+    /// The word in a dump's file name.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Reason::Overdue => "overdue",
+            Reason::Silence => "silence",
+            Reason::Error => "error",
+            Reason::Request => "request",
+            Reason::Exit => "exit",
+            Reason::Ring => "ring",
+        }
+    }
+}
+
+/// Whether the process existed when the record was taken.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Life {
+    /// It did.
+    #[default]
+    Running,
+    /// It did, but its heartbeat had stopped: it is suspended, or held by a debugger.
+    Frozen,
+    /// It had called `exit` with this status.
+    Exited(i32),
+    /// It had ended without running exit handlers: by a signal, `_exit` or `exec`.
+    Killed,
+}
+
+/// The first part of a dump.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Summary {
+    /// Who it is.
+    pub process: Process,
+    /// Why this record was taken.
+    pub reason: Reason,
+    /// Whether the process existed then.
+    pub life: Life,
+    /// The last moment at which the process is known to have existed.
+    pub taken_at: Nanos,
+    /// The last time that a call was entered, returned or finished.
+    pub last_progress: Nanos,
+    /// Calls that found no free slot in the ring.
+    pub calls_dropped: u64,
+    /// Whether recording stopped early or lost count, so that the counters cannot be trusted.
+    pub unreliable: bool,
+    /// The libraries that it called.
+    pub libraries: Vec<Library>,
+    /// The files that hold its call sites.
+    pub modules: Vec<Module>,
+    /// Its call sites.
+    pub sites: Vec<Site>,
+    /// Its communicators, oldest first. Destroyed ones stay until their room is needed.
+    pub communicators: Vec<Communicator>,
+    /// Calls that had not ended, oldest first.
+    pub pending: Vec<Event>,
+}
+
+impl Summary {
+    /// The process's best guess at its global rank. The analyzer checks it against the others'.
+    pub fn likely_rank(&self) -> Option<u32> {
+        let world = self.communicators.iter().find(|comm| comm.flags.contains(CommFlags::WORLD));
+        let largest = self.communicators.iter().rev().max_by_key(|comm| comm.size);
+        world.map(|comm| comm.rank).or(self.process.launch.rank).or(largest.map(|comm| comm.rank))
+    }
+}

@@ -1,0 +1,161 @@
+//! The ring through its public face: laps, overflow, and readers that race with writers.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use colltrace_trace::folder::{Folder, Trust};
+use colltrace_trace::ring::{
+    Areas, COMMUNICATORS, Clock, Entry, EventSlot, FoundRing, Layout, Note, OwnRing,
+};
+use colltrace_trace::*;
+
+fn prepare(areas: &Areas<'_>) {
+    areas.header.start_clock(Clock::Monotonic, Clock::Monotonic.paired_with_monotonic());
+    assert!(areas.notes.append(&Note::Process(Box::default())));
+}
+
+fn ring_keeping(calls: usize) -> OwnRing {
+    OwnRing::in_memory(Layout::keeping(calls), prepare).unwrap()
+}
+
+/// A call of which every word follows from `mark`.
+fn marked_call(mark: u64) -> Call {
+    Call { count: mark, peer: mark as i32, tag: !mark as i32, stream: !mark, ..Call::new(Op::Send) }
+}
+
+fn enter<'a>(areas: &Areas<'a>, mark: u64) -> Option<EventSlot<'a>> {
+    let small = mark as u32;
+    areas.events.enter(
+        &Entry {
+            call: marked_call(mark),
+            comm: small,
+            seq: mark,
+            hash: small,
+            site: small,
+            thread: small,
+            batch: small,
+            splits: areas.splits.store([mark; 3].into_iter(), [mark].into_iter()),
+        },
+        || Clock::Monotonic.now(),
+    )
+}
+
+fn record(areas: &Areas<'_>, mark: u64) {
+    enter(areas, mark).unwrap().settle(State::Finished, mark as i32);
+}
+
+fn assert_whole(event: &Event) {
+    let (mark, small) = (event.seq, event.seq as u32);
+    assert_eq!(event.call, marked_call(mark));
+    assert_eq!([event.comm, event.hash, event.site, event.thread, event.batch], [small; 5]);
+    assert!(event.state == State::Entered || event.result == mark as i32, "{event:?}");
+    if let Some(splits) = &event.splits {
+        assert_eq!(**splits, Splits { send: vec![mark; 3], recv: vec![mark] });
+    }
+}
+
+#[test]
+fn a_reader_racing_with_writers_never_accepts_a_torn_event() {
+    const ROUNDS_WITH_A_RACE: usize = 40;
+    let ring = ring_keeping(4096);
+    let areas = ring.areas();
+    let (next_mark, done) = (AtomicU64::new(1), AtomicBool::new(false));
+    std::thread::scope(|threads| {
+        for _ in 0..4 {
+            threads.spawn(|| {
+                while !done.load(Relaxed) {
+                    record(&areas, next_mark.fetch_add(1, Relaxed));
+                }
+            });
+        }
+        let reader = threads.spawn(|| {
+            // Only a round in which slots were overwritten under the reader proves anything.
+            let raced = |_: &u32| {
+                let snapshot = areas.snapshot(Reason::Ring, Life::Running).unwrap();
+                snapshot.summary.pending.iter().for_each(assert_whole);
+                (1..4096).contains(&snapshot.settled_events().inspect(assert_whole).count())
+            };
+            (0..100_000).filter(raced).take(ROUNDS_WITH_A_RACE).count()
+        });
+        let rounds = reader.join();
+        done.store(true, Relaxed);
+        assert_eq!(rounds.unwrap(), ROUNDS_WITH_A_RACE);
+    });
+}
+
+#[test]
+fn the_newest_calls_are_kept_and_a_pending_one_outlasts_many_laps() {
+    let ring = ring_keeping(10);
+    let areas = ring.areas();
+    let _pending = enter(&areas, 1);
+    (2..=50_000).for_each(|mark| record(&areas, mark));
+
+    let snapshot = areas.snapshot(Reason::Ring, Life::Running).unwrap();
+    let [pending] = &snapshot.summary.pending[..] else { panic!("{:?}", snapshot.summary.pending) };
+    assert_eq!((pending.seq, pending.state), (1, State::Entered));
+    assert_eq!(pending.splits, None, "overwritten splits are unknown");
+    let kept: Vec<u64> = snapshot
+        .settled_events()
+        .filter(|event| event.splits.is_some())
+        .map(|event| event.seq)
+        .collect();
+    assert_eq!(kept, (49_991..=50_000).collect::<Vec<_>>());
+}
+
+#[test]
+fn a_ring_full_of_pending_calls_refuses_more() {
+    let ring = ring_keeping(1);
+    let areas = ring.areas();
+    let mut held: Vec<_> = (1..100_000).map_while(|mark| enter(&areas, mark)).collect();
+    assert_eq!(held.len(), 4096);
+    held.swap_remove(7).settle(State::Finished, 0);
+    assert!(enter(&areas, 1).is_some());
+}
+
+#[test]
+fn a_reused_place_never_answers_to_its_old_serial() {
+    let ring = ring_keeping(1);
+    let table = ring.areas().communicators;
+    for position in [0, COMMUNICATORS - 1] {
+        let old = table.write(position, 0, &Communicator::default()).serial();
+        let new = table.write(position, 1, &Communicator::default());
+        assert_eq!(new.position(), position);
+        assert!(table.get(old).is_none() && table.get(new.serial()).is_some());
+    }
+}
+
+#[test]
+fn too_many_channels_are_flagged_and_never_misnumbered() {
+    let ring = ring_keeping(1);
+    let areas = ring.areas();
+    let [greedy, other] =
+        [0, 1].map(|position| areas.communicators.write(position, 0, &Communicator::default()));
+    let count = |comm, tag| areas.channels.count(comm, Direction::Send, 3, tag);
+    let missed = (0..).find(|&tag| count(greedy, tag) == 0).unwrap();
+    assert!(missed > 4096, "the table gave up at {missed}");
+    assert!(greedy.flags().contains(CommFlags::CHANNELS_LOST));
+    assert_eq!((count(greedy, 0), count(greedy, missed)), (2, 0));
+
+    areas.channels.forget(greedy);
+    assert_eq!((count(other, missed), count(greedy, missed)), (1, 0));
+}
+
+#[test]
+fn a_ring_file_reads_back_and_a_cut_one_is_refused() {
+    let scratch = tempfile::tempdir().unwrap();
+    let folder = Folder::open(scratch.path(), Trust::Owned).unwrap();
+    let (ring, path, _) = OwnRing::create(&folder, "example", Layout::keeping(8), prepare).unwrap();
+    record(&ring.areas(), 5);
+
+    let found = FoundRing::open(&path).unwrap();
+    let areas = found.areas();
+    let snapshot = areas.snapshot(Reason::Ring, found.life()).unwrap();
+    assert_eq!(snapshot.summary.life, Life::Killed);
+    assert_eq!(snapshot.settled_events().inspect(assert_whole).count(), 1);
+
+    let bytes = std::fs::read(&path).unwrap();
+    for length in [0, 7, 8, 20, 4096, bytes.len() - 1] {
+        std::fs::write(&path, &bytes[..length]).unwrap();
+        assert!(FoundRing::open(&path).is_err(), "cut at {length}");
+    }
+}
