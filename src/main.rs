@@ -1,1 +1,49 @@
-fn main() {}
+//! The `colltrace` command.
+
+#![forbid(unsafe_code)]
+
+mod analyze;
+mod dump;
+mod run;
+mod text;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use colltrace_analyzer::report::printable;
+
+/// The exit status for unusable input or usage, as clap's own.
+const TROUBLE: u8 = 2;
+
+/// A flight recorder for collective communication: which rank hung the job, where, and why.
+#[derive(Parser)]
+#[command(version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(run::Arguments),
+    Dump(dump::Arguments),
+    Analyze(analyze::Arguments),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Arguments::parse().command {
+        Command::Run(arguments) => run::run(arguments),
+        Command::Dump(arguments) => dump::run(arguments),
+        Command::Analyze(arguments) => analyze::run(arguments),
+    };
+    outcome.unwrap_or_else(|error| {
+        say(format_args!("{error:#}"));
+        ExitCode::from(TROUBLE)
+    })
+}
+
+/// Writes a line of our own to standard error. Paths and names in it may come from anywhere.
+fn say(message: impl std::fmt::Display) {
+    let _ = writeln!(std::io::stderr(), "colltrace: {}", printable(&message.to_string()));
+}

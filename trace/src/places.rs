@@ -15,6 +15,9 @@ pub const TIMEOUT_VARIABLE: &str = "COLLTRACE_TIMEOUT_SEC";
 /// Set by `colltrace run`, to know its own processes.
 pub const RUN_VARIABLE: &str = "COLLTRACE_RUN_ID";
 
+/// Set by `colltrace run` to where the default dump folder is, whichever folder a rank works in.
+pub const DEFAULT_DIR_VARIABLE: &str = "COLLTRACE_RUN_DEFAULT_DIR";
+
 const DEFAULT_DIR: &str = "colltrace-dumps";
 
 /// The dump folder that the user named in the environment.
@@ -24,7 +27,7 @@ pub fn chosen_dump_folder() -> Option<PathBuf> {
 
 /// The dump folder for a user who named none.
 pub fn default_dump_folder() -> PathBuf {
-    absolute(Path::new(DEFAULT_DIR))
+    absolute(&path_variable(DEFAULT_DIR_VARIABLE).unwrap_or_else(|| DEFAULT_DIR.into()))
 }
 
 /// This user's private folders on this host.
@@ -60,9 +63,9 @@ pub fn create_dump_folder(settings: &Settings) -> io::Result<Folder> {
     Folder::create(&settings.dir, if settings.dir_is_chosen { Trust::Chosen } else { Trust::Owned })
 }
 
-/// Whether two paths name one folder, which need not exist yet.
-pub fn is_same_folder(a: &Path, b: &Path) -> bool {
-    resolved(&absolute(a)) == resolved(&absolute(b))
+/// Whether `path` is `folder` or lies in it. Neither need exist yet.
+pub fn is_within(path: &Path, folder: &Path) -> bool {
+    resolved(&absolute(path)).starts_with(resolved(&absolute(folder)))
 }
 
 /// `path` from the root, without looking at the file system, which may be slow or hung.

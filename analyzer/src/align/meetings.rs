@@ -1,0 +1,122 @@
+//! Meetings: sets of lanes whose calls belong together by number.
+//!
+//! A group's collectives are one meeting of all its members. A channel is a meeting of two.
+
+use colltrace_trace::{CallFlags, CommFlags, Direction};
+use rustc_hash::FxHashMap;
+
+use super::{Group, Job, Member};
+use crate::model::{Lane, Traced};
+
+pub(crate) struct Meeting {
+    pub(crate) group: usize,
+    /// The members that left a record. In a channel, the sender is first.
+    pub(crate) parties: Vec<Party>,
+    /// Whether it lacks no party.
+    pub(crate) is_complete: bool,
+    pub(crate) is_channel: bool,
+}
+
+pub(crate) struct Party {
+    pub(crate) member: Member,
+    /// `None` if the record holds none of its calls.
+    pub(crate) track: Option<usize>,
+    /// How many calls it has launched, or `None` if its numbers say nothing.
+    pub(crate) launched: Option<u64>,
+    /// Whether wildcards may have taken messages that its numbers do not count.
+    pub(crate) may_have_more: bool,
+}
+
+impl Party {
+    /// Whether its call number `n` is certain to pair with the others' number `n`.
+    pub(crate) fn is_exact(&self) -> bool {
+        self.launched.is_some() && !self.may_have_more
+    }
+}
+
+type Attendance = Vec<Vec<Option<(usize, usize)>>>;
+
+pub(super) fn arrange(job: &Job) -> (Vec<Meeting>, Attendance) {
+    let of_group = |group: &Group| Meeting {
+        group: group.index,
+        parties: group.members.iter().map(|&member| party(job, member, None)).collect(),
+        is_complete: group.is_complete(),
+        is_channel: false,
+    };
+    let mut meetings: Vec<Meeting> = job.groups.iter().map(of_group).collect();
+
+    let mut channels = FxHashMap::default();
+    for (rank, record) in job.ranks() {
+        let at = job.record_index(rank).unwrap_or_default();
+        for Lane { comm, channel } in record.history.lanes() {
+            let Some(((group, member), (direction, peer, tag))) = job.seat(at, comm).zip(channel)
+            else {
+                continue;
+            };
+            let own = member.position as i32;
+            let (from, to) = if direction == Direction::Send { (own, peer) } else { (peer, own) };
+            channels.entry((group.index, from, to, tag)).or_insert_with(|| {
+                let ends =
+                    [(from, (Direction::Send, to, tag)), (to, (Direction::Receive, from, tag))];
+                let parties: Vec<Party> = ends
+                    .into_iter()
+                    .filter_map(|(end, channel)| {
+                        Some(party(job, group.member_at(end)?, Some(channel)))
+                    })
+                    .collect();
+                meetings.push(Meeting {
+                    group: group.index,
+                    is_complete: parties.len() == 2,
+                    parties,
+                    is_channel: true,
+                });
+            });
+        }
+    }
+
+    let mut attendance: Attendance =
+        job.records.iter().map(|record| vec![None; record.history.lanes().count()]).collect();
+    for (meeting, Meeting { parties, .. }) in meetings.iter().enumerate() {
+        for (at, party) in parties.iter().enumerate() {
+            party
+                .track
+                .inspect(|&track| attendance[party.member.record][track] = Some((meeting, at)));
+        }
+    }
+    (meetings, attendance)
+}
+
+fn party(job: &Job, member: Member, channel: Option<(Direction, i32, i32)>) -> Party {
+    let (record, comm) = (&job.records[member.record], job.communicator(member));
+    let track = record.history.track_of(Lane { comm: comm.serial, channel });
+    let calls = record.history.track(track);
+    let last_seen = calls.clone().next_back().map(|call| call.seq);
+    let counted = match channel {
+        None => Some(comm.collectives),
+        Some(_) if comm.flags.contains(CommFlags::MISNUMBERED) => None,
+        Some((direction, peer, tag)) => {
+            let listed = comm.channels.binary_search_by_key(&(peer, direction, tag), |channel| {
+                (channel.peer, channel.direction, channel.tag)
+            });
+            let unlisted = (!comm.flags.contains(CommFlags::CHANNELS_LOST)).then_some(0);
+            listed.ok().map(|at| comm.channels[at].count).or(last_seen).or(unlisted)
+        }
+    };
+    // Calls in a group that has not ended have their numbers, but nobody can meet them yet.
+    let is_unlaunched = |call: &Traced<'_>| {
+        call.is_batched
+            && !call.call.flags.contains(CallFlags::NONBLOCKING)
+            && record.history.is_left_alone(*call)
+    };
+    let first_unlaunched = calls.rev().take_while(is_unlaunched).last();
+    let launched = counted.filter(|_| !record.summary.unreliable).map(|counted| {
+        first_unlaunched.map_or(counted.max(last_seen.unwrap_or(0)), |call| call.seq - 1)
+    });
+    let is_receiver = matches!(channel, Some((Direction::Receive, ..)));
+    Party {
+        member,
+        track,
+        launched,
+        may_have_more: is_receiver && comm.flags.contains(CommFlags::WILDCARDS),
+    }
+}

@@ -1,0 +1,154 @@
+//! Giving each process its global rank, or ranks.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use colltrace_trace::{CommFlags, CommState, Communicator};
+use rustc_hash::FxHashMap;
+
+use crate::Rank;
+use crate::model::Record;
+use crate::report::phrases::counted;
+
+/// Far above any real job. A larger size in a file is taken for damage.
+pub(super) const MAX_WORLD_SIZE: u32 = 1 << 22;
+
+pub(super) struct Numbering {
+    pub(super) world_size: u32,
+    pub(super) ranks_of_record: Vec<Vec<Rank>>,
+    /// The identity of the communicator whose ranks are the global ones, if that is how they were found.
+    pub(super) world: Option<u64>,
+}
+
+pub(super) fn number(records: &[Record], warnings: &mut Vec<String>) -> Numbering {
+    let largest = largest_communicator(records);
+    let is_world = largest.is_some_and(|comm| comm.flags.contains(CommFlags::WORLD));
+    if !is_world && let Some(numbering) = by_launcher(records, largest) {
+        return numbering;
+    }
+
+    let mut taken = BTreeSet::new();
+    let mut ranks_of_record: Vec<Vec<Rank>> = Vec::new();
+    for record in records {
+        let held = usable(record)
+            .filter(|comm| largest.is_some_and(|largest| largest.identity == comm.identity));
+        ranks_of_record
+            .push(held.map(|comm| comm.rank).filter(|&rank| taken.insert(rank)).collect());
+    }
+    // The rest take the numbers that are left, their launcher's if it is among them.
+    let size = largest.map_or(0, |comm| comm.size);
+    let mut guessed = 0;
+    for (ranks, record) in
+        ranks_of_record.iter_mut().zip(records).filter(|(ranks, _)| ranks.is_empty())
+    {
+        ranks.extend(
+            record.summary.likely_rank().filter(|&rank| rank < size.max(1) && taken.insert(rank)),
+        );
+    }
+    let mut free = (0..).filter(|rank| !taken.contains(rank));
+    for ranks in ranks_of_record.iter_mut().filter(|ranks| ranks.is_empty()) {
+        ranks.extend(free.next());
+        guessed += 1;
+    }
+    if guessed > 0 && records.len() > 1 {
+        warnings.push(format!(
+            "{} had no rank of their own, and got the numbers that were left",
+            counted(guessed, "process")
+        ));
+    }
+    let world_size = ranks_of_record.iter().flatten().map(|rank| rank + 1).fold(size, u32::max);
+    Numbering { world_size, ranks_of_record, world: largest.map(|comm| comm.identity) }
+}
+
+/// The launcher's variables, if they agree with the communicators.
+fn by_launcher(records: &[Record], largest: Option<&Communicator>) -> Option<Numbering> {
+    let launches = records.iter().map(|record| &record.summary.process.launch);
+    let ranks: Vec<Rank> = launches
+        .clone()
+        .map(|launch| launch.rank.filter(|&rank| rank < MAX_WORLD_SIZE))
+        .collect::<Option<_>>()?;
+    let distinct: BTreeSet<Rank> = ranks.iter().copied().collect();
+    let least_size = largest.map_or(0, |comm| comm.size).max(distinct.last()? + 1);
+    let world_size = launches.filter_map(|launch| launch.world_size).max().unwrap_or(least_size);
+    let holds_several = |record| {
+        let mut rank_in = FxHashMap::default();
+        usable(record).any(|comm| *rank_in.entry(comm.identity).or_insert(comm.rank) != comm.rank)
+    };
+    let agrees = distinct.len() == ranks.len()
+        && (least_size..=MAX_WORLD_SIZE).contains(&world_size)
+        && !records.iter().any(holds_several);
+    agrees.then(|| Numbering {
+        world_size,
+        ranks_of_record: ranks.into_iter().map(|rank| vec![rank]).collect(),
+        world: None,
+    })
+}
+
+/// The world if there is one. Else the largest, and of those the fullest, and of those the oldest.
+fn largest_communicator(records: &[Record]) -> Option<&Communicator> {
+    let mut members: FxHashMap<u64, usize> = FxHashMap::default();
+    records
+        .iter()
+        .flat_map(usable)
+        .for_each(|comm| *members.entry(comm.identity).or_default() += 1);
+    let all = records.iter().flat_map(|record| usable(record).enumerate());
+    let best = all.max_by_key(|&(age, comm)| {
+        (
+            comm.flags.contains(CommFlags::WORLD),
+            comm.size,
+            members[&comm.identity],
+            Reverse(age),
+            comm.identity,
+        )
+    });
+    best.map(|(_, comm)| comm)
+}
+
+fn usable(record: &Record) -> impl Iterator<Item = &Communicator> {
+    record.summary.communicators.iter().filter(|comm| is_sane(comm))
+}
+
+/// Whether a communicator's calls can be lined up with other members'.
+pub(super) fn is_shared(comm: &Communicator) -> bool {
+    is_sane(comm) && comm.state != CommState::Failed
+}
+
+fn is_sane(comm: &Communicator) -> bool {
+    comm.rank < comm.size
+        && comm.size <= MAX_WORLD_SIZE
+        && !comm.flags.contains(CommFlags::UNSHARED)
+}
+
+impl Numbering {
+    /// Which of its process's ranks each of a record's communicators belongs to.
+    pub(super) fn owners(&self, at: usize, record: &Record) -> Vec<Rank> {
+        let (ranks, communicators) = (&self.ranks_of_record[at], &record.summary.communicators);
+        if let [only] = ranks[..] {
+            return vec![only; communicators.len()];
+        }
+        let in_world = |comm: &Communicator| {
+            (Some(comm.identity) == self.world && ranks.contains(&comm.rank)).then_some(comm.rank)
+        };
+        let mut owner_of_serial = FxHashMap::default();
+        let owners = communicators.iter().map(|comm| {
+            let on_same_device = || {
+                communicators
+                    .iter()
+                    .filter(|other| comm.device.is_some() && other.device == comm.device)
+                    .find_map(in_world)
+            };
+            let by_order = || {
+                let before = communicators
+                    .iter()
+                    .filter(|other| other.identity == comm.identity && other.rank < comm.rank);
+                ranks[before.count() % ranks.len()]
+            };
+            let parent = || owner_of_serial.get(&comm.parent).copied();
+            let owner =
+                in_world(comm).or_else(parent).or_else(on_same_device).unwrap_or_else(by_order);
+            owner_of_serial.insert(comm.serial, owner);
+            owner
+        });
+        owners.collect()
+    }
+}

@@ -1,0 +1,173 @@
+//! `dead`: a rank's process ended while others still needed it.
+
+use colltrace_trace::ring::HEARTBEAT;
+use colltrace_trace::{Life, Nanos, State};
+
+use super::graph::Node;
+use super::obstacles::Cause;
+use super::{Case, absent, describe, failed};
+use crate::Rank;
+use crate::align::Job;
+use crate::report::phrases;
+use crate::report::{Confidence, Finding, Verdict};
+
+/// A process's end is known only to a heartbeat or two. Ends closer than this count as together.
+const MARGIN: Nanos = 5 * HEARTBEAT.as_nanos() as Nanos;
+
+/// Whether `rank` was still there well after `record` had ended.
+pub(super) fn outlived(job: &Job, rank: Rank, record: usize) -> bool {
+    job.record_index(rank)
+        .is_some_and(|other| job.is_later(job.end_of(other), job.end_of(record), MARGIN))
+}
+
+/// Whether a process ended in the midst of its work, and well before another.
+pub(super) fn died_suddenly(job: &Job, at: usize) -> bool {
+    let record = &job.records[at];
+    record.has_ended()
+        && record.silence() < record.patience()
+        && job.is_later(job.end_of(job.last_to_end), job.end_of(at), MARGIN)
+        && !record.has_finished()
+}
+
+pub(super) fn report(case: &mut Case<'_>) {
+    let job = case.job;
+    let unexplained = job.ranks().filter(|(rank, _)| {
+        !case.explained.contains(rank) && case.graph.edges_from(*rank).is_empty()
+    });
+    let mut dead: Vec<(Rank, usize, Confidence)> = unexplained
+        .filter_map(|(rank, _)| {
+            job.record_index(rank)
+                .and_then(|record| Some((rank, record, evidence_of_death(case, rank, record)?)))
+        })
+        .collect();
+
+    // Those that ended later were killed by the launcher, or by the first death.
+    let earlier_failures = case
+        .findings
+        .iter()
+        .filter(|finding| finding.verdict == Verdict::Failed)
+        .flat_map(|finding| &finding.culprits);
+    let failure = earlier_failures
+        .filter_map(|&rank| job.record_index(rank))
+        .filter(|&record| job.records[record].has_ended())
+        .min_by_key(|&record| job.moment(job.end_of(record)));
+    let Some(first) = dead
+        .iter()
+        .map(|&(_, record, _)| record)
+        .min_by_key(|&record| job.moment(job.end_of(record)))
+    else {
+        return;
+    };
+    let chose_to_end = |record: usize| matches!(job.records[record].summary.life, Life::Exited(_));
+    dead.retain(|&(rank, record, _)| {
+        let came_before_failure = failure
+            .is_none_or(|failure| job.is_later(job.end_of(failure), job.end_of(record), MARGIN));
+        !outlived(job, rank, first) && came_before_failure
+    });
+    let ranks: Vec<Rank> = dead.iter().map(|&(rank, ..)| rank).collect();
+
+    // When most of a job is killed at once, it is the few survivors that are odd.
+    let killed_with_first = job.ranks().filter(|&(rank, record)| {
+        record.summary.life == Life::Killed && !outlived(job, rank, first)
+    });
+    if !chose_to_end(first) && 2 * killed_with_first.count() > job.world_size() as usize {
+        return case.suspects.extend(ranks);
+    }
+    let confidence =
+        dead.iter().map(|&(.., confidence)| confidence).min().unwrap_or(Confidence::Low);
+    for culprits in case.graph.related(&ranks) {
+        let finding = finding(case, culprits, confidence);
+        case.add(finding);
+    }
+}
+
+fn evidence_of_death(case: &Case<'_>, rank: Rank, at: usize) -> Option<Confidence> {
+    let (job, record) = (case.job, &case.job.records[at]);
+    // One that had stood still for the whole timeout was absent long before it ended.
+    if !record.has_ended()
+        || record.silence() >= record.timeout()
+        || record.summary.unreliable
+        || failed::ended_in_error(record)
+    {
+        return None;
+    }
+    let mut waits = case
+        .graph
+        .waits_for(rank)
+        .filter(|edge| edge.is_certain || !record.has_finished())
+        .map(|edge| edge.wait.made);
+    let has_exited = matches!(record.summary.life, Life::Exited(_));
+    if waits.clone().any(|made| outlived(job, made.rank, at)) {
+        Some(Confidence::High)
+    } else if waits.any(|made| {
+        made.call.state == State::Failed
+            || (has_exited && job.records[made.record].summary.life == Life::Killed)
+    }) {
+        Some(Confidence::Medium)
+    } else {
+        // Its host may have queued every call that the others have made, and its device run none.
+        let has_work_queued = record.history.shapes().any(|shape| shape.state == State::Queued);
+        let survivor = &job.records[job.last_to_end];
+        (has_work_queued
+            && died_suddenly(job, at)
+            && !survivor.has_finished()
+            && survivor.silence() >= survivor.patience())
+        .then_some(Confidence::Medium)
+    }
+}
+
+fn finding(case: &Case<'_>, culprits: Vec<Rank>, confidence: Confidence) -> Finding {
+    let (job, first) = (case.job, culprits[0]);
+    let who = phrases::ranks(&culprits);
+    let life = job.record_index(first).map(|record| job.records[record].summary.life);
+    let how = match life {
+        Some(Life::Exited(status)) => format!("exited with status {status}"),
+        _ => "died".into(),
+    };
+    let omission = absent::clearest_wait(case, first)
+        .map_or("left work on its device".into(), |edge| absent::omission(case, first, &edge));
+    let mut finding =
+        Finding::new(Verdict::Dead, confidence, format!("{who} {how} and {omission}"));
+    finding.evidence = describe::standings(job, &culprits);
+    let causes: Vec<Node> = culprits.iter().copied().map(Node::Rank).collect();
+    finding.culprits = culprits;
+    case.graph.add_victims(&mut finding, &causes, true);
+    let last = describe::last_call(job, first);
+    let moment =
+        if last.is_some_and(|last| last.call.state == State::Entered) { "in" } else { "after" };
+    let place = last.map(|last| describe::at_place(job, last)).unwrap_or_default();
+    let sources = if life == Some(Life::Killed) {
+        "Its log, a core file, or `dmesg` for an out-of-memory kill"
+    } else {
+        "Its log"
+    };
+    finding.advice =
+        format!("Find out why {who} ended {moment} the call{place}. {sources} may tell.");
+    finding
+}
+
+/// A missing file is thin evidence, and none at all if many are missing or one could not be read.
+pub(super) fn report_unrecorded(case: &mut Case<'_>) {
+    let (job, graph) = (case.job, case.graph);
+    let is_stuck = |&obstacle: &usize| {
+        graph
+            .edges_into(obstacle)
+            .any(|edge| edge.wait.is_long(job) && !case.explained.contains(&edge.wait.made.rank))
+    };
+    let obstacles: Vec<Node> =
+        graph.obstacles_of(Cause::Unrecorded).filter(is_stuck).map(Node::Obstacle).collect();
+    let unrecorded = job.unrecorded_ranks();
+    let [rank] = unrecorded[..] else { return };
+    if obstacles.is_empty() || job.has_unreadable_files {
+        return;
+    }
+    let summary =
+        format!("rank {rank} alone left no record, and the others wait in calls that need it");
+    let mut finding = Finding::new(Verdict::Dead, Confidence::Low, summary);
+    finding.culprits = unrecorded;
+    graph.add_victims(&mut finding, &obstacles, true);
+    finding.advice = format!(
+        "Rank {rank} may have died, or never reached its first call. Check its log, and look for its ring on its host."
+    );
+    case.add(finding);
+}

@@ -1,0 +1,207 @@
+//! Calls, groups and ranks in words.
+
+use std::fmt::Write;
+
+use colltrace_trace::{
+    ANY, Call, CallFlags, DataType, Life, NO_PEER, Op, OpKind, ReduceOp, SiteId, State,
+};
+use rustc_hash::FxHashMap;
+
+use crate::Rank;
+use crate::align::{Group, Job, Made};
+use crate::model::Record;
+use crate::report::phrases::{self, counted, duration};
+use crate::report::{Place, Row, Section, sorted};
+
+/// More rows than this under one heading are summed up.
+const MAX_ROWS: usize = 4;
+
+/// Such as `tp {4-5}`.
+pub(super) fn group(group: &Group) -> String {
+    let known = group.known_ranks();
+    let name = if group.name.is_empty() { "group" } else { &group.name };
+    match (group.size as usize).saturating_sub(known.len()) {
+        0 => format!("{name} {{{}}}", phrases::ranges(&known)),
+        unknown => format!("{name} {{{} and {unknown} unknown}}", phrases::ranges(&known)),
+    }
+}
+
+pub(super) fn op(call: &Call) -> String {
+    let prefix = if call.flags.contains(CallFlags::NONBLOCKING) { "non-blocking " } else { "" };
+    format!("{prefix}{}", call.op.name())
+}
+
+/// Such as `all_reduce #412 on tp {4-5}` or `recv #3 from rank 2 on world {0-7}`.
+pub(super) fn call(job: &Job, made: Made<'_>) -> String {
+    let (call, seat) = (&made.call.call, job.seat(made.record, made.call.comm));
+    let mut text = op(call);
+    if made.call.track.is_some() {
+        let _ = write!(text, " #{}", made.call.seq);
+    }
+    let preposition = match call.op.kind() {
+        OpKind::Send => Some("to"),
+        OpKind::Receive | OpKind::Probe => Some("from"),
+        _ => None,
+    };
+    if let Some(preposition) = preposition.filter(|_| call.peer != NO_PEER) {
+        let _ = match seat.and_then(|(group, _)| group.rank_at(call.peer)) {
+            Some(rank) => write!(text, " {preposition} rank {rank}"),
+            None if call.peer == ANY => write!(text, " {preposition} any rank"),
+            None => write!(text, " {preposition} member {}", call.peer),
+        };
+    }
+    if let Some((seat, _)) = seat {
+        let _ = write!(text, " on {}", group(seat));
+    }
+    text
+}
+
+/// Such as `f32 x 4096, sum`.
+pub(super) fn arguments(call: &Call) -> String {
+    let is_message = matches!(call.op.kind(), OpKind::Send | OpKind::Receive | OpKind::Probe);
+    // A negative count is a mistake that is worth seeing as it was made.
+    let count = call.count.cast_signed();
+    let data = match call.dtype {
+        DataType::NONE => None,
+        DataType::DERIVED => Some(format!("{count} bytes")),
+        dtype => Some(format!("{dtype} x {count}")),
+    };
+    let has_root = call.op.kind() == OpKind::Collective && call.peer != NO_PEER;
+    let tag = match call.tag {
+        code if call.op == Op::Abort => Some(format!("code {code}")),
+        ANY if is_message => Some("any tag".into()),
+        tag => (is_message && tag != 0).then(|| format!("tag {tag}")),
+    };
+    let reduce_op = (call.reduce_op != ReduceOp::NONE).then(|| call.reduce_op.to_string());
+    [data, reduce_op, has_root.then(|| format!("root {}", call.peer)), tag]
+        .into_iter()
+        .flatten()
+        .collect::<Vec<_>>()
+        .join(", ")
+}
+
+pub(super) fn place(job: &Job, made: Made<'_>) -> Option<Place> {
+    job.records[made.record].place(made.call.site).map(|place| Place::clone(place))
+}
+
+/// ` at model.c:152`, or nothing if the place is unknown.
+pub(super) fn at_place(job: &Job, made: Made<'_>) -> String {
+    place(job, made).map_or(String::new(), |place| format!(" at {}", place.short()))
+}
+
+pub(super) fn row(job: &Job, label: &'static str, made: Made<'_>) -> Row {
+    let mut arguments = arguments(&made.call.call);
+    if made.call.result != 0 {
+        let _ = write!(
+            arguments,
+            "{}error {}",
+            if arguments.is_empty() { "" } else { ", " },
+            made.call.result
+        );
+    }
+    Row {
+        label,
+        ranks: vec![made.rank],
+        call: call(job, made),
+        arguments,
+        place: place(job, made),
+        is_remark: false,
+    }
+}
+
+pub(super) fn remark(ranks: Vec<Rank>, text: String) -> Row {
+    Row { ranks, call: text, is_remark: true, ..Row::default() }
+}
+
+/// One row for each set of like calls, the largest first. A site other than 0 is where the call is
+/// being waited for.
+pub(super) fn rows<'a>(job: &Job, calls: impl IntoIterator<Item = (Made<'a>, SiteId)>) -> Vec<Row> {
+    let mut alike: FxHashMap<_, (Made<'_>, SiteId, Vec<Rank>)> = FxHashMap::default();
+    for (made, wait_site) in calls {
+        let group = job.seat(made.record, made.call.comm).map(|(group, _)| group.index);
+        let place = job.records[made.record].place(made.call.site);
+        let key =
+            (group, made.call.seq, Call { stream: 0, ..made.call.call }, made.call.result, place);
+        alike.entry(key).or_insert((made, wait_site, Vec::new())).2.push(made.rank);
+    }
+    let mut sets: Vec<_> =
+        alike.into_values().map(|(made, site, ranks)| (made, site, sorted(ranks))).collect();
+    sets.sort_by_key(|(made, _, ranks)| (std::cmp::Reverse(ranks.len()), ranks[0], made.call.at));
+    let rest = sets.split_off(sets.len().min(MAX_ROWS));
+
+    let mut rows = Vec::new();
+    for (made, wait_site, ranks) in sets {
+        rows.push(Row { ranks: ranks.clone(), ..row(job, "", made) });
+        if let Some(place) =
+            job.records[made.record].place(wait_site).filter(|_| wait_site != made.call.site)
+        {
+            rows.push(Row {
+                label: "  waited in",
+                ranks,
+                call: "wait".into(),
+                place: Some(Place::clone(place)),
+                ..Row::default()
+            });
+        }
+    }
+    if !rest.is_empty() {
+        let text = format!("in {}", counted(rest.len(), "other call"));
+        rows.push(remark(sorted(rest.into_iter().flat_map(|(_, _, ranks)| ranks)), text));
+    }
+    rows
+}
+
+/// Such as `rank 5 (node-b, pid 8812)`.
+pub(super) fn process(rank: Rank, record: &Record) -> String {
+    format!("rank {rank} ({}, pid {})", record.summary.process.host, record.summary.process.pid)
+}
+
+/// How each of the first few of `ranks` stands, with its last call.
+pub(super) fn standings(job: &Job, ranks: &[Rank]) -> Vec<Section> {
+    const SHOWN: usize = 2;
+    let mut sections: Vec<Section> =
+        ranks.iter().take(SHOWN).filter_map(|&rank| standing(job, rank)).collect();
+    if let Some(rest) = ranks.get(SHOWN..).filter(|rest| !rest.is_empty()) {
+        let heading = format!("the last calls of {}", phrases::ranks(rest));
+        sections.push(Section {
+            heading,
+            rows: rows(job, rest.iter().filter_map(|&rank| Some((last_call(job, rank)?, 0)))),
+        });
+    }
+    sections.retain(|section| !section.rows.is_empty());
+    sections
+}
+
+fn standing(job: &Job, rank: Rank) -> Option<Section> {
+    let last = last_call(job, rank)?;
+    let record = &job.records[last.record];
+    let is_inside = last.call.state == State::Entered;
+    let silence = duration(record.silence());
+    let how = match record.summary.life {
+        Life::Running if is_inside => format!("is alive, and has been in one call for {silence}"),
+        Life::Running => format!("is alive, and has made no call for {silence}"),
+        Life::Frozen => {
+            format!("is frozen (stopped, or in a debugger), and has made no call for {silence}")
+        }
+        Life::Exited(status) => format!("exited with status {status}"),
+        Life::Killed if record.silence() < record.patience() => "was killed, or crashed".into(),
+        Life::Killed if is_inside => format!("had been in one call for {silence} when it ended"),
+        Life::Killed => format!("had made no call for {silence} when it ended"),
+    };
+    let label = if is_inside { "inside" } else { "last call" };
+    Some(Section {
+        heading: format!("{} {how}", process(rank, record)),
+        rows: vec![row(job, label, last)],
+    })
+}
+
+/// A rank's latest call, passing over the waits and group ends that only finish other calls.
+pub(super) fn last_call(job: &Job, rank: Rank) -> Option<Made<'_>> {
+    let record = job.record_index(rank)?;
+    let calls = job.records[record]
+        .history
+        .calls()
+        .rev()
+        .filter(|call| call.call.op.kind() != OpKind::Wait);
+    calls.map(|call| job.made(record, call)).find(|made| made.rank == rank)
+}

@@ -1,0 +1,129 @@
+//! `failed`: a rank aborted the job, or the library refused its call.
+
+use colltrace_trace::{Life, Op, State};
+
+use super::graph::Node;
+use super::{Case, dead, describe, waits};
+use crate::align::{Job, Made};
+use crate::model::{Record, Traced};
+use crate::report::{Confidence, Finding, Section, Verdict, phrases, sorted};
+
+/// Whether a rank's last try at communicating came back with an error.
+pub(super) fn ended_in_error(record: &Record) -> bool {
+    last_error(record).is_some()
+}
+
+/// A rank that went on to end the library in good order has handled its error.
+fn last_error(record: &Record) -> Option<Traced<'_>> {
+    let is_handled = record.finalize().is_some_and(|finalize| finalize.state == State::Finished);
+    waits::last_attempt(record).filter(|call| call.result != 0 && !is_handled)
+}
+
+fn last_errors<'a>(case: &Case<'a>, state: State) -> Vec<Made<'a>> {
+    let job = case.job;
+    let errors = job
+        .records
+        .iter()
+        .enumerate()
+        .filter_map(|(at, record)| Some(job.made(at, last_error(record)?)));
+    // A running rank that has only just met an error may be about to try again.
+    let has_given_up = |made: &Made<'_>| {
+        let record = &job.records[made.record];
+        record.has_ended() || record.silence() >= record.patience()
+    };
+    errors
+        .filter(|made| made.call.state == state && !case.explained.contains(&made.rank))
+        .filter(has_given_up)
+        .collect()
+}
+
+pub(super) fn report_aborts_and_refusals(case: &mut Case<'_>) {
+    let job = case.job;
+    let refused = last_errors(case, State::Withdrawn);
+    if let Some(&first) = refused.first() {
+        let summary =
+            format!("the library refused {} on {}", describe::call(job, first), who(&refused));
+        let advice = format!("Check the arguments of the call{}.", describe::at_place(job, first));
+        add(case, &refused, Some(Confidence::High), summary, advice);
+    }
+
+    let aborts = job
+        .records
+        .iter()
+        .enumerate()
+        .filter_map(|(at, record)| Some(job.made(at, record.history.latest(Op::Abort)?)));
+    // A rank that gives up on a peer is a victim.
+    let is_own_doing = |made: &Made<'_>| {
+        let has_waited = case.graph.edges_from(made.rank).iter().any(|edge| edge.wait.is_long(job));
+        !case.explained.contains(&made.rank)
+            && !has_waited
+            && !ended_in_error(&job.records[made.record])
+            && !follows_a_death(job, made.record)
+    };
+    let aborts: Vec<Made<'_>> = aborts.filter(is_own_doing).collect();
+    if let Some(&first) = aborts.first() {
+        let summary = format!("{} aborted the job with code {}", who(&aborts), first.call.call.tag);
+        let advice = format!("Look at what led to the abort{}.", describe::at_place(job, first));
+        add(case, &aborts, Some(Confidence::High), summary, advice);
+    }
+}
+
+/// An error may be no more than word of a peer's trouble, so it speaks only if nothing else does.
+pub(super) fn report_errors(case: &mut Case<'_>) {
+    let job = case.job;
+    let errors = last_errors(case, State::Failed);
+    let Some(&first) = errors.first().filter(|_| case.findings.is_empty()) else { return };
+    let may_have_caused_it = |(rank, record): (_, &Record)| {
+        rank != first.rank
+            && record.summary.life == Life::Killed
+            && !dead::outlived(job, rank, first.record)
+    };
+    let was_waiting = case.graph.edges_from(first.rank).iter().any(|edge| edge.wait.is_long(job));
+    let is_alone = errors.len() == 1
+        && job.is_fully_recorded()
+        && !was_waiting
+        && !job.ranks().any(may_have_caused_it);
+    let summary = format!(
+        "{} failed on {} with error {}",
+        describe::call(job, first),
+        who(&errors),
+        first.call.result
+    );
+    let advice = if is_alone {
+        "The library's own log says more."
+    } else {
+        "A peer that left can cause this too. The library's own log says more."
+    };
+    add(case, &errors, is_alone.then_some(Confidence::Medium), summary, advice.into());
+}
+
+fn follows_a_death(job: &Job, record: usize) -> bool {
+    let rank = job.ranks_of_record[record][0];
+    (0..job.records.len())
+        .any(|other| dead::died_suddenly(job, other) && dead::outlived(job, rank, other))
+}
+
+fn who(calls: &[Made<'_>]) -> String {
+    phrases::ranks(&sorted(calls.iter().map(|made| made.rank)))
+}
+
+/// Without a `confidence`, the callers are only suspects.
+fn add(
+    case: &mut Case<'_>,
+    calls: &[Made<'_>],
+    confidence: Option<Confidence>,
+    summary: String,
+    advice: String,
+) {
+    let ranks = sorted(calls.iter().map(|made| made.rank));
+    let causes: Vec<Node> = ranks.iter().copied().map(Node::Rank).collect();
+    let mut finding = Finding {
+        advice,
+        ..Finding::new(Verdict::Failed, confidence.unwrap_or(Confidence::Low), summary)
+    };
+    *if confidence.is_some() { &mut finding.culprits } else { &mut finding.suspects } = ranks;
+    let rows = describe::rows(case.job, calls.iter().map(|&made| (made, 0)));
+    finding.evidence.push(Section { heading: "the call".into(), rows });
+    case.graph.add_victims(&mut finding, &causes, true);
+    case.add(finding);
+}

@@ -1,0 +1,58 @@
+//! Explaining a divergence as an edit: a rank skipped calls, or made extra ones.
+
+use colltrace_trace::agreement;
+
+use crate::align::{Job, Made, Party};
+use crate::diagnose::describe;
+
+/// The longest run of calls that is still called a skip or an addition.
+const MAX_EDIT: usize = 16;
+/// How many calls after the edit are checked to line up again.
+const CONFIRMATION: usize = 8;
+
+/// What `culprit` did at number `seq`, seen from `reference`, such as `skipped the barrier at a.c:3`.
+pub(super) fn explain(job: &Job, culprit: &Party, reference: &Party, seq: u64) -> Option<String> {
+    let (theirs, expected) = (continuation(job, culprit, seq), continuation(job, reference, seq));
+    let lines_up = |a: &[Made<'_>], b: &[Made<'_>]| {
+        !a.is_empty()
+            && !b.is_empty()
+            && a.iter().zip(b).take(CONFIRMATION).all(|(&a, &b)| is_alike(job, a, b))
+    };
+    let shift = |longer: &[Made<'_>], shorter: &[Made<'_>]| {
+        (1..longer.len().min(MAX_EDIT + 1)).find(|&shift| lines_up(&longer[shift..], shorter))
+    };
+    let named = |first: Made<'_>, length: usize| {
+        let more =
+            if length > 1 { format!(" and the {} after it", length - 1) } else { String::new() };
+        format!("{}{}{more}", describe::op(&first.call.call), describe::at_place(job, first))
+    };
+    // In a loop, a skip is also a longer addition. The shorter edit is the likelier.
+    match (shift(&expected, &theirs), shift(&theirs, &expected)) {
+        (Some(skipped), extra) if extra.is_none_or(|extra| skipped <= extra) => {
+            Some(format!("skipped the {}", named(expected[0], skipped)))
+        }
+        (_, extra) => Some(format!("made an extra {}", named(*theirs.first()?, extra?))),
+    }
+}
+
+/// A party's calls from `seq` on. Where it got no further, those that followed the same call last time.
+fn continuation<'a>(job: &'a Job, party: &Party, seq: u64) -> Vec<Made<'a>> {
+    let wanted = MAX_EDIT + CONFIRMATION;
+    let mut calls: Vec<Made<'a>> = job.calls_from(party, seq).take(wanted).collect();
+    if let Some(&last) = calls.last().filter(|_| calls.len() < wanted) {
+        let earlier = job.calls_from(party, 0).take_while(|made| made.call.seq < seq);
+        if let Some(last_time) = earlier.filter(|&made| is_alike(job, made, last)).last() {
+            calls.extend(
+                job.calls_from(party, last_time.call.seq + 1)
+                    .take_while(|made| made.call.seq < seq)
+                    .take(wanted),
+            );
+        }
+    }
+    calls
+}
+
+fn is_alike(job: &Job, a: Made<'_>, b: Made<'_>) -> bool {
+    let place = |made: Made<'_>| job.records[made.record].place(made.call.site);
+    agreement::difference(&a.call.call, &b.call.call).is_none() && place(a) == place(b)
+}

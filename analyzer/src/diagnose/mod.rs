@@ -1,0 +1,129 @@
+//! From an aligned job to its root causes. Blaming an innocent rank is the worst outcome, so thin
+//! evidence yields suspects, not culprits.
+
+mod absent;
+mod dead;
+mod deadlock;
+mod describe;
+mod failed;
+mod graph;
+mod inconclusive;
+mod mismatch;
+mod obstacles;
+mod pattern;
+mod replay;
+mod stalled;
+mod waits;
+
+use rustc_hash::FxHashSet;
+
+use crate::Rank;
+use crate::align::Job;
+use crate::model::Record;
+use crate::report::phrases::{self, counted};
+use crate::report::{Finding, Report, Verdict};
+use graph::WaitGraph;
+
+/// What each diagnosis works from, and adds to.
+struct Case<'a> {
+    job: &'a Job,
+    graph: &'a WaitGraph<'a>,
+    findings: Vec<Finding>,
+    /// Ranks whose troubles a finding accounts for, so that they are not reported again.
+    explained: FxHashSet<Rank>,
+    /// Ranks that may be at fault, to be named if nobody is convicted.
+    suspects: Vec<Rank>,
+}
+
+impl Case<'_> {
+    fn add(&mut self, finding: Finding) {
+        self.explained.extend(&finding.culprits);
+        self.findings.push(finding);
+    }
+
+    fn has(&self, verdict: Verdict) -> bool {
+        self.findings.iter().any(|finding| finding.verdict == verdict)
+    }
+}
+
+pub(crate) fn diagnose(job: &Job, mut warnings: Vec<String>) -> Report {
+    let mismatches = mismatch::find(job);
+    let graph = WaitGraph::new(job, &mismatches);
+    let mut case = Case {
+        job,
+        graph: &graph,
+        findings: Vec::new(),
+        explained: FxHashSet::default(),
+        suspects: Vec::new(),
+    };
+
+    // Launchers kill the survivors within milliseconds, so the order of deaths convicts nobody. Each
+    // step passes over what an earlier one has explained.
+    mismatch::report(&mut case, mismatches);
+    failed::report_aborts_and_refusals(&mut case);
+    dead::report(&mut case);
+    absent::report(&mut case);
+    deadlock::report(&mut case);
+    stalled::report(&mut case);
+    dead::report_unrecorded(&mut case);
+    failed::report_errors(&mut case);
+    inconclusive::report(&mut case);
+
+    let mut findings = case.findings;
+    // A finding that names nobody must not hide one that does.
+    findings.sort_by_key(|finding| {
+        (
+            finding.culprits.is_empty() && finding.verdict != Verdict::Mismatch,
+            finding.verdict,
+            std::cmp::Reverse(finding.victims.len()),
+        )
+    });
+    warnings.extend(remarks(job, &findings));
+    Report { world_size: job.world_size(), findings, overview: overview(job), warnings }
+}
+
+fn overview(job: &Job) -> String {
+    let calls = job.records.iter().map(|record| record.history.len()).sum();
+    let groups = job.groups.iter().filter(|group| group.size > 1).count();
+    let state = match job.records.iter().filter(|record| record.has_ended()).count() {
+        0 => "running when last seen",
+        ended if ended == job.records.len() => "ended",
+        _ => "partly ended",
+    };
+    format!(
+        "{}, {} in {}; {state}",
+        counted(job.world_size() as usize, "rank"),
+        counted(calls, "call"),
+        counted(groups, "group")
+    )
+}
+
+/// What deserves a look, though it is no cause.
+fn remarks(job: &Job, findings: &[Finding]) -> Vec<String> {
+    let ranks_where = |is_so: &dyn Fn(&Record) -> bool| {
+        job.ranks().filter(|(_, record)| is_so(record)).map(|(rank, _)| rank).collect::<Vec<_>>()
+    };
+    let has_failed = findings.iter().any(|finding| finding.verdict == Verdict::Failed);
+    let remarks = [
+        (job.unrecorded_ranks(), "left no record here"),
+        (
+            ranks_where(&|record| record.summary.unreliable),
+            "stopped recording or lost count, and went unjudged",
+        ),
+        (
+            ranks_where(&|record| record.summary.calls_dropped > 0),
+            "had too many pending calls to record them all",
+        ),
+        (
+            ranks_where(&|record| {
+                !has_failed && record.history.shapes().any(|shape| shape.result != 0)
+            }),
+            "got an error from a call",
+        ),
+    ];
+    remarks
+        .into_iter()
+        .filter(|(ranks, _)| !ranks.is_empty())
+        .map(|(ranks, what)| format!("{} {what}", phrases::ranks(&ranks)))
+        .collect()
+}

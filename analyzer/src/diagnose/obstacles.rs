@@ -1,0 +1,279 @@
+//! What keeps each waited-for call from ending.
+
+use colltrace_trace::{ANY, Life, Op, OpKind, State};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::dead;
+use super::mismatch::Mismatch;
+use super::replay::Replay;
+use super::waits::Wait;
+use crate::Rank;
+use crate::align::{Group, Job, Member, Party};
+use crate::report::sorted;
+
+/// Why a call does not end, from the most telling to the least.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Cause {
+    /// It is at or after a mismatch.
+    Mismatch,
+    /// These ranks have not made their part of it.
+    Missing,
+    /// It needs one of these ranks, but the trace does not tell which, or whether it has come.
+    Perhaps,
+    /// These ranks made it, and then died, froze, or never waited for it.
+    Holding,
+    /// It needs a rank that left no record.
+    Unrecorded,
+    /// The trace cannot follow it.
+    Unknown,
+    /// Everyone has made it.
+    Stalled,
+}
+
+/// One reason for waiting, which many waits may share. Sharing keeps the graph linear in ranks.
+pub(super) struct Obstacle {
+    pub(super) cause: Cause,
+    /// The recorded ranks that it waits for.
+    pub(super) ranks: Vec<Rank>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Key {
+    Mismatch(usize),
+    Call { meeting: usize, seq: u64, is_on_device: bool },
+    Peer { group: usize, position: i32 },
+    Creation { group: usize },
+    Teardown { group: usize, op: Op },
+    Unknown,
+}
+
+pub(super) struct Obstacles<'a> {
+    pub(super) all: Vec<Obstacle>,
+    pub(super) index_of: FxHashMap<Key, usize>,
+    job: &'a Job,
+    replay: &'a Replay<'a>,
+    mismatch_in: FxHashMap<usize, (usize, u64)>,
+    waiting: FxHashSet<Rank>,
+}
+
+impl<'a> Obstacles<'a> {
+    pub(super) fn new(
+        job: &'a Job,
+        replay: &'a Replay<'a>,
+        mismatches: &[Mismatch],
+        waits: &[Wait<'_>],
+    ) -> Obstacles<'a> {
+        let disruptive =
+            mismatches.iter().enumerate().filter(|(_, mismatch)| mismatch.is_disruptive);
+        Obstacles {
+            all: Vec::new(),
+            index_of: FxHashMap::default(),
+            job,
+            replay,
+            mismatch_in: disruptive
+                .map(|(at, mismatch)| (mismatch.meeting, (at, mismatch.seq)))
+                .collect(),
+            waiting: waits.iter().map(|wait| wait.made.rank).collect(),
+        }
+    }
+
+    /// The index of the obstacle in the way of `wait`.
+    pub(super) fn of(&mut self, wait: &Wait<'_>) -> usize {
+        let key = self.key(wait);
+        self.index_of.get(&key).copied().unwrap_or_else(|| {
+            let (cause, ranks) = self.examine(key, wait);
+            self.all.push(Obstacle { cause, ranks: sorted(ranks) });
+            self.index_of.insert(key, self.all.len() - 1);
+            self.all.len() - 1
+        })
+    }
+
+    fn key(&self, wait: &Wait<'_>) -> Key {
+        let (record, call) = (wait.made.record, wait.made.call);
+        let Some((group, _)) =
+            self.job.seat(record, call.comm).filter(|(group, _)| group.is_shared)
+        else {
+            return Key::Unknown;
+        };
+        if let Some((meeting, _)) = self.job.attendance(record, call) {
+            return match self.mismatch_in.get(&meeting) {
+                Some(&(mismatch, seq)) if call.seq >= seq => Key::Mismatch(mismatch),
+                _ => {
+                    Key::Call { meeting, seq: call.seq, is_on_device: call.state == State::Queued }
+                }
+            };
+        }
+        match call.call.op.kind() {
+            OpKind::Send | OpKind::Receive | OpKind::Probe => {
+                Key::Peer { group: group.index, position: call.call.peer }
+            }
+            OpKind::Creation => Key::Creation { group: group.index },
+            OpKind::Teardown => Key::Teardown { group: group.index, op: call.call.op },
+            _ => Key::Unknown,
+        }
+    }
+
+    fn examine(&self, key: Key, wait: &Wait<'_>) -> (Cause, Vec<Rank>) {
+        let groups = &self.job.groups;
+        match key {
+            Key::Mismatch(_) => (Cause::Mismatch, Vec::new()),
+            Key::Call { meeting, seq, is_on_device } => {
+                self.of_call(meeting, seq, is_on_device, wait)
+            }
+            Key::Peer { group, position } => self.of_peer(&groups[group], position),
+            Key::Creation { group } => self.of_creation(&groups[group], wait),
+            Key::Teardown { group, op } => self.of_teardown(&groups[group], op),
+            Key::Unknown => (Cause::Unknown, Vec::new()),
+        }
+    }
+
+    fn of_call(
+        &self,
+        at: usize,
+        seq: u64,
+        is_on_device: bool,
+        wait: &Wait<'_>,
+    ) -> (Cause, Vec<Rank>) {
+        let (job, meeting) = (self.job, &self.job.meetings[at]);
+        let ranks_where = |is_so: &dyn Fn(usize, &Party) -> bool| -> Vec<Rank> {
+            meeting
+                .parties
+                .iter()
+                .enumerate()
+                .filter(|&(at, party)| is_so(at, party))
+                .map(|(_, party)| party.member.rank)
+                .collect()
+        };
+        let is_behind = |index, party: &Party| {
+            party.launched.is_some_and(|launched| {
+                seq > if is_on_device { self.replay.reached(at, index) } else { launched }
+            })
+        };
+        // In a channel, what either end cannot count, neither can be sure of. But a sender's count
+        // that is too low is too low whatever wildcards took.
+        let is_countable =
+            !meeting.is_channel || meeting.parties.iter().all(|party| party.launched.is_some());
+        let missing =
+            ranks_where(&|at, party| is_countable && is_behind(at, party) && !party.may_have_more);
+        let perhaps = match meeting.parties.iter().all(Party::is_exact) {
+            true => Vec::new(),
+            false if meeting.is_channel => {
+                ranks_where(&|_, party| party.member.rank != wait.made.rank)
+            }
+            false => ranks_where(&|_, party| party.launched.is_none()),
+        };
+        let holding = ranks_where(&|_, party| {
+            let history = &job.records[party.member.record].history;
+            let is_neglected =
+                || job.call_of(party, seq).is_some_and(|made| history.is_left_alone(made.call));
+            self.is_gone(party.member.record)
+                || (!self.waiting.contains(&party.member.rank) && is_neglected())
+        });
+        let needs_outsiders = wait.made.call.call.op == Op::CommConnect;
+        first_that_holds([
+            (Cause::Missing, missing),
+            (Cause::Perhaps, perhaps),
+            (Cause::Holding, holding),
+        ])
+        .unwrap_or_else(|| {
+            (
+                if needs_outsiders {
+                    Cause::Unknown
+                } else {
+                    self.when_all_came(meeting.is_complete)
+                },
+                Vec::new(),
+            )
+        })
+    }
+
+    /// A message without a number: a wildcard, a probe, or one beyond what was counted.
+    fn of_peer(&self, group: &Group, position: i32) -> (Cause, Vec<Rank>) {
+        let may_send = group
+            .members
+            .iter()
+            .filter(|member| self.job.records[member.record].finalize().is_none());
+        match group.member_at(position) {
+            Some(member) => (Cause::Perhaps, vec![member.rank]),
+            None if position == ANY && group.is_complete() => {
+                (Cause::Perhaps, may_send.map(|member| member.rank).collect())
+            }
+            None => (self.when_all_came(false), Vec::new()),
+        }
+    }
+
+    /// Those that are missing from a new communicator are known only if there is no choice.
+    fn of_creation(&self, group: &Group, wait: &Wait<'_>) -> (Cause, Vec<Rank>) {
+        let job = self.job;
+        let present = sorted(group.members.iter().map(|member| member.rank));
+        if group.is_complete() {
+            let gone = group
+                .members
+                .iter()
+                .filter(|member| self.is_gone(member.record))
+                .map(|member| member.rank)
+                .collect();
+            let has_returned = wait.made.call.state == State::Queued;
+            return first_that_holds([(Cause::Holding, gone)]).unwrap_or((
+                if has_returned { Cause::Unknown } else { Cause::Stalled },
+                Vec::new(),
+            ));
+        }
+        let parent = job.seat(group.members[0].record, job.communicator(group.members[0]).parent);
+        let eligible = parent
+            .map_or_else(|| (0..job.world_size()).collect(), |(parent, _)| parent.known_ranks());
+        let others: Vec<Rank> =
+            eligible.into_iter().filter(|rank| present.binary_search(rank).is_err()).collect();
+        let cause = if others.len() + present.len() == group.size as usize {
+            Cause::Missing
+        } else {
+            Cause::Perhaps
+        };
+        let recorded =
+            others.into_iter().filter(|&rank| job.record_index(rank).is_some()).collect();
+        first_that_holds([(cause, recorded)]).unwrap_or((self.when_all_came(false), Vec::new()))
+    }
+
+    /// Only ending the whole library is sure to wait for the others.
+    fn of_teardown(&self, group: &Group, op: Op) -> (Cause, Vec<Rank>) {
+        let job = self.job;
+        let has_come = |member: Member| {
+            let serial = job.communicator(member).serial;
+            job.records[member.record]
+                .history
+                .shapes()
+                .any(|shape| shape.comm == serial && shape.call.op.kind() == OpKind::Teardown)
+        };
+        let ranks_where = |is_so: &dyn Fn(Member) -> bool| {
+            group
+                .members
+                .iter()
+                .filter(|&&member| is_so(member))
+                .map(|member| member.rank)
+                .collect()
+        };
+        let cause = if op == Op::Finalize { Cause::Missing } else { Cause::Perhaps };
+        first_that_holds([
+            (cause, ranks_where(&|member| !has_come(member))),
+            (Cause::Holding, ranks_where(&|member| self.is_gone(member.record))),
+        ])
+        .unwrap_or((self.when_all_came(group.is_complete()), Vec::new()))
+    }
+
+    fn when_all_came(&self, is_everyone_recorded: bool) -> Cause {
+        match (is_everyone_recorded, self.job.is_fully_recorded()) {
+            (true, _) => Cause::Stalled,
+            (false, false) => Cause::Unrecorded,
+            (false, true) => Cause::Unknown,
+        }
+    }
+
+    fn is_gone(&self, record: usize) -> bool {
+        self.job.records[record].summary.life == Life::Frozen
+            || dead::died_suddenly(self.job, record)
+    }
+}
+
+fn first_that_holds<const N: usize>(causes: [(Cause, Vec<Rank>); N]) -> Option<(Cause, Vec<Rank>)> {
+    causes.into_iter().find(|(_, ranks)| !ranks.is_empty())
+}

@@ -1,0 +1,53 @@
+//! `stalled`: every rank made the call, and it does not finish.
+
+use colltrace_trace::State;
+
+use super::graph::Node;
+use super::obstacles::Cause;
+use super::waits::Wait;
+use super::{Case, describe};
+use crate::align::Job;
+use crate::report::{Confidence, Finding, Verdict};
+
+pub(super) fn report(case: &mut Case<'_>) {
+    let (job, graph) = (case.job, case.graph);
+    let is_stuck = |&obstacle: &usize| {
+        let mut waits = graph.edges_into(obstacle).map(|edge| edge.wait);
+        waits.clone().all(|wait| wait.is_long(job) && !case.explained.contains(&wait.made.rank))
+            && waits.next().is_some_and(|wait| !is_outdated(job, wait))
+    };
+    let obstacles: Vec<usize> = graph.obstacles_of(Cause::Stalled).filter(is_stuck).collect();
+    let oldest = obstacles
+        .iter()
+        .filter_map(|&obstacle| graph.edges_into(obstacle).next())
+        .max_by_key(|edge| edge.wait.age);
+    let Some(oldest) = oldest else { return };
+
+    let summary = format!(
+        "{} does not finish, though nobody is missing from it",
+        describe::call(job, oldest.wait.made)
+    );
+    let mut finding = Finding::new(Verdict::Stalled, Confidence::Low, summary);
+    graph.add_victims(
+        &mut finding,
+        &obstacles.into_iter().map(Node::Obstacle).collect::<Vec<_>>(),
+        true,
+    );
+    finding.advice = "The calls agree, so look below them: at the network, the devices and the library's own log.".into();
+    if finding.is_overdue {
+        finding.confidence = Confidence::High;
+    } else {
+        finding.advice += " The timeout had not run out, so the call may be merely slow.";
+    }
+    case.add(finding);
+}
+
+/// Whether another record proves that the wait ended after its own record was taken.
+fn is_outdated(job: &Job, wait: Wait<'_>) -> bool {
+    let Some((meeting, _)) = job.attendance(wait.made.record, wait.made.call) else { return false };
+    let mut later = job.meetings[meeting]
+        .parties
+        .iter()
+        .flat_map(|party| job.calls_from(party, wait.made.call.seq + 1));
+    later.any(|made| made.call.state == State::Finished && made.call.call.op.synchronizes())
+}

@@ -1,0 +1,114 @@
+//! What each rank is waiting in.
+
+use colltrace_trace::{CallFlags, Nanos, Op, OpKind, SiteId, State, WaitMode};
+
+use super::replay::{self, Replay};
+use crate::align::{Job, Made};
+use crate::model::{Record, SECOND, Traced};
+
+/// One call that one rank waits in.
+#[derive(Clone, Copy)]
+pub(super) struct Wait<'a> {
+    pub(super) made: Made<'a>,
+    /// Where the thread waits, if that is in another call. Else 0.
+    pub(super) site: SiteId,
+    pub(super) since: Nanos,
+    /// How long it had lasted when the record ends.
+    pub(super) age: Nanos,
+    /// Whether the end of some other call might release the rank too.
+    pub(super) is_one_of_several: bool,
+}
+
+impl Wait<'_> {
+    /// Whether it has lasted longer than this rank's ordinary pauses.
+    pub(super) fn is_long(&self, job: &Job) -> bool {
+        self.age >= job.records[self.made.record].patience()
+    }
+
+    pub(super) fn is_overdue(&self, job: &Job) -> bool {
+        self.age >= job.records[self.made.record].timeout()
+    }
+}
+
+pub(super) fn of_job<'a>(job: &'a Job, replay: &Replay<'a>) -> Vec<Wait<'a>> {
+    let on_hosts = (0..job.records.len())
+        .flat_map(|record| on_host(job, record).chain(at_the_end(job, record)));
+    let on_devices = replay.blocked.iter().map(|&made| simple(job, made));
+    let mut waits: Vec<Wait<'a>> = on_hosts.chain(on_devices).collect();
+    waits.sort_by_key(|wait| (wait.made.rank, wait.made.call.at));
+    waits
+}
+
+fn simple<'a>(job: &Job, made: Made<'a>) -> Wait<'a> {
+    let since = made.call.entered;
+    Wait {
+        made,
+        site: 0,
+        since,
+        age: job.records[made.record].since(since),
+        is_one_of_several: false,
+    }
+}
+
+fn on_host(job: &Job, at: usize) -> impl Iterator<Item = Wait<'_>> {
+    let record = &job.records[at];
+    let last_progress = record.last_progress();
+    record.history.pending().filter_map(move |(call, awaited)| {
+        let (since, site, mode) = match (call.state, awaited) {
+            // A wait stands for the calls that it waits for, unless it has some that we do not know.
+            (State::Entered, _)
+                if call.call.op.kind() == OpKind::Wait
+                    && !call.call.flags.contains(CallFlags::UNTRACED_REQUESTS) =>
+            {
+                return None;
+            }
+            (State::Entered, _) => (call.entered, 0, WaitMode::All),
+            (_, Some(poll)) if poll.mode == WaitMode::Polled => {
+                // It is still polling if its polls cover most of the time since its last progress.
+                let is_polling = poll.at >= last_progress
+                    && record.since(poll.at) <= (record.since(last_progress) / 2).max(SECOND / 4);
+                is_polling.then_some((last_progress, poll.site, poll.mode))?
+            }
+            (_, awaited) => awaited.map(|awaited| (awaited.at, awaited.site, awaited.mode))?,
+        };
+        let involves_nobody =
+            call.call.op.kind() == OpKind::Local || call.call.flags.contains(CallFlags::NO_EFFECT);
+        // A thread that listens for messages while the others work on is not what holds a rank up.
+        let is_listener = matches!(call.call.op.kind(), OpKind::Receive | OpKind::Probe)
+            && last_progress.saturating_sub(since) > record.patience();
+        (!involves_nobody && !is_listener).then(|| Wait {
+            made: job.made(at, call),
+            site,
+            since,
+            age: record.since(since),
+            is_one_of_several: mode != WaitMode::All,
+        })
+    })
+}
+
+/// A rank's last call, if it timed out, or went to a device where the replay cannot follow it.
+fn at_the_end(job: &Job, at: usize) -> Option<Wait<'_>> {
+    let last = last_attempt(&job.records[at])?;
+    let is_shared =
+        job.seat(at, last.comm).is_some_and(|(group, _)| group.is_shared || group.size == 1);
+    let is_out_of_sight =
+        !is_shared || matches!(last.call.op.kind(), OpKind::Opaque | OpKind::Creation);
+    let is_waiting = match last.state {
+        State::Failed => !job.records[at].has_finished(),
+        _ => {
+            replay::is_queued(job, at, last)
+                && is_out_of_sight
+                && last.call.op.kind() != OpKind::Local
+        }
+    };
+    is_waiting.then(|| simple(job, job.made(at, last)))
+}
+
+/// A rank's last try at communicating: not what it did to clean up, nor a wait that went well.
+pub(super) fn last_attempt(record: &Record) -> Option<Traced<'_>> {
+    record.history.calls().rfind(|call| match call.call.op.kind() {
+        OpKind::Teardown => false,
+        OpKind::Wait | OpKind::Local => call.result != 0 && call.call.op != Op::Cancel,
+        _ => !call.is_missed_probe(),
+    })
+}

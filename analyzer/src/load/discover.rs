@@ -1,0 +1,68 @@
+//! Listing the files behind the user's paths.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use colltrace_trace::dump;
+use colltrace_trace::folder::{Folder, Trust};
+
+use super::{Input, about};
+
+/// Deep enough for a folder per job, attempt and host; shallow enough to end in a wrong folder.
+const MAX_DEPTH: usize = 4;
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Found {
+    pub(super) path: PathBuf,
+    /// Whether the user named this very file, and so must hear if it is of no use.
+    pub(super) is_named: bool,
+    /// Whether it is in a spare folder, among other jobs' dumps.
+    pub(super) is_spare: bool,
+}
+
+pub(super) fn files(input: &Input, warnings: &mut Vec<String>) -> Vec<Found> {
+    let mut found = Vec::new();
+    for path in &input.paths {
+        match fs::metadata(path) {
+            Ok(metadata) if metadata.is_dir() => list(path, MAX_DEPTH, &mut found, warnings),
+            Ok(metadata) if metadata.is_file() => {
+                found.push(Found { path: path.clone(), is_named: true, is_spare: false })
+            }
+            Ok(_) => warnings.push(about(path, "neither a file nor a folder")),
+            // A dump folder is made by the first dump, and a job may have only rings so far.
+            Err(error)
+                if error.kind() == std::io::ErrorKind::NotFound && input.paths.len() == 1 => {}
+            Err(error) => warnings.push(about(path, error)),
+        }
+    }
+    for folder in
+        input.places.spare_dumps.iter().filter_map(|path| Folder::open(path, Trust::Private).ok())
+    {
+        let paths =
+            folder.names_ending(dump::SUFFIX).into_iter().map(|name| folder.path().join(name));
+        found.extend(paths.map(|path| Found { path, is_named: false, is_spare: true }));
+    }
+    found.sort();
+    found.dedup_by(|a, b| a.path == b.path);
+    found
+}
+
+fn list(folder: &Path, depth: usize, found: &mut Vec<Found>, warnings: &mut Vec<String>) {
+    let entries = match fs::read_dir(folder) {
+        Ok(entries) => entries.flatten(),
+        Err(error) => return warnings.push(about(folder, error)),
+    };
+    // Hidden files include dumps that are still being written.
+    for entry in entries.filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")) {
+        let path = entry.path();
+        match fs::metadata(&path) {
+            Ok(metadata) if metadata.is_dir() && depth > 0 => {
+                list(&path, depth - 1, found, warnings)
+            }
+            Ok(metadata) if metadata.is_file() => {
+                found.push(Found { path, is_named: false, is_spare: false })
+            }
+            _ => {}
+        }
+    }
+}

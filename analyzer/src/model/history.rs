@@ -1,0 +1,314 @@
+//! One process's calls, in 20 bytes each, so that tens of millions fit in memory.
+
+use std::ops::Deref;
+
+use colltrace_trace::{
+    Awaited, Call, Direction, Event, Nanos, Op, OpKind, Serial, SiteId, Splits, State, WaitMode,
+    agreement,
+};
+use rustc_hash::FxHashMap;
+
+/// What repeats from step to step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Shape {
+    pub(crate) call: Call,
+    pub(crate) comm: Serial,
+    pub(crate) site: SiteId,
+    pub(crate) thread: u32,
+    pub(crate) state: State,
+    pub(crate) result: i32,
+    /// Whether it was launched together with its thread's call before.
+    pub(crate) joins_previous: bool,
+    pub(crate) is_batched: bool,
+    is_numbered: bool,
+    seq_high: u32,
+}
+
+#[derive(Clone, Copy)]
+struct Step {
+    shape: u32,
+    seq_low: u32,
+    /// Microseconds until entry, then the top bits of the duration as a float.
+    timing: u64,
+}
+
+const DURATION_BITS: u32 = 19;
+const DROPPED_FLOAT_BITS: u32 = 31 - DURATION_BITS;
+
+/// Calls that are numbered together: a communicator's collectives, or one end of a channel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Lane {
+    pub(crate) comm: Serial,
+    /// Direction, peer and tag.
+    pub(crate) channel: Option<(Direction, i32, i32)>,
+}
+
+/// The calls of one lane that the record still holds, by rising number.
+struct Track {
+    lane: Lane,
+    steps: Vec<u32>,
+    last_hash: u32,
+}
+
+#[derive(Default)]
+pub(crate) struct History {
+    /// Each with its track.
+    shapes: Vec<(Shape, Option<u32>)>,
+    steps: Vec<Step>,
+    tracks: Vec<Track>,
+    track_of_lane: FxHashMap<Lane, u32>,
+    splits: FxHashMap<u32, Box<Splits>>,
+    pending: Vec<(u32, Option<Awaited>)>,
+    /// Longest first.
+    longest_pauses: [Nanos; 3],
+}
+
+/// One call of a history.
+#[derive(Clone, Copy)]
+pub(crate) struct Traced<'a> {
+    shape: &'a Shape,
+    /// Its place in the history.
+    pub(crate) at: usize,
+    /// The track that numbers it.
+    pub(crate) track: Option<usize>,
+    pub(crate) seq: u64,
+    pub(crate) entered: Nanos,
+    /// When it finished or, if that is unknown, returned.
+    pub(crate) ended: Option<Nanos>,
+}
+
+impl Deref for Traced<'_> {
+    type Target = Shape;
+
+    fn deref(&self) -> &Shape {
+        self.shape
+    }
+}
+
+impl Traced<'_> {
+    /// Such a probe stands in the history only to show that its rank is polling.
+    pub(crate) fn is_missed_probe(&self) -> bool {
+        self.call.op == Op::Probe && self.state == State::Posted
+    }
+}
+
+impl History {
+    pub(crate) fn len(&self) -> usize {
+        self.steps.len()
+    }
+
+    #[inline]
+    pub(crate) fn get(&self, at: usize) -> Traced<'_> {
+        let Step { shape, seq_low, timing } = self.steps[at];
+        let (shape, track) = &self.shapes[shape as usize];
+        let entered = (timing >> DURATION_BITS) * 1000;
+        let duration = (timing % (1 << DURATION_BITS)) as u32;
+        Traced {
+            shape,
+            at,
+            track: track.map(|track| track as usize),
+            seq: u64::from(shape.seq_high) << 32 | u64::from(seq_low),
+            entered,
+            ended: (duration != 0).then(|| {
+                entered.saturating_add(f32::from_bits(duration << DROPPED_FLOAT_BITS) as Nanos)
+            }),
+        }
+    }
+
+    /// All calls, in the order in which they were made.
+    pub(crate) fn calls(&self) -> impl DoubleEndedIterator<Item = Traced<'_>> {
+        (0..self.len()).map(|at| self.get(at))
+    }
+
+    /// The different shapes that the calls have.
+    pub(crate) fn shapes(&self) -> impl Iterator<Item = &Shape> {
+        self.shapes.iter().map(|(shape, _)| shape)
+    }
+
+    /// The latest call whose shape is wanted. Quick if there is none.
+    pub(crate) fn latest_where(&self, is_wanted: impl Fn(&Shape) -> bool) -> Option<Traced<'_>> {
+        self.shapes().any(&is_wanted).then(|| self.calls().rfind(|call| is_wanted(call)))?
+    }
+
+    pub(crate) fn latest(&self, op: Op) -> Option<Traced<'_>> {
+        self.latest_where(|shape| shape.call.op == op)
+    }
+
+    /// The calls that had not ended, each with the wait on it.
+    pub(crate) fn pending(&self) -> impl Iterator<Item = (Traced<'_>, Option<Awaited>)> {
+        self.pending.iter().map(|&(at, awaited)| (self.get(at as usize), awaited))
+    }
+
+    /// Whether `call` is posted and no thread is blocked on it.
+    pub(crate) fn is_left_alone(&self, call: Traced<'_>) -> bool {
+        let found = self.pending.binary_search_by_key(&(call.at as u32), |&(at, _)| at);
+        let is_blocked_on =
+            |at: usize| self.pending[at].1.is_some_and(|awaited| awaited.mode != WaitMode::Polled);
+        call.state == State::Posted && !found.is_ok_and(is_blocked_on)
+    }
+
+    pub(crate) fn splits(&self, call: Traced<'_>) -> Option<&Splits> {
+        self.splits.get(&(call.at as u32)).map(|splits| &**splits)
+    }
+
+    pub(crate) fn calls_with_splits(&self) -> impl Iterator<Item = Traced<'_>> {
+        self.splits.keys().map(|&at| self.get(at as usize))
+    }
+
+    /// A gap between calls that is no one-off, as a long start-up is.
+    pub(crate) fn usual_pause(&self) -> Nanos {
+        self.longest_pauses[2]
+    }
+
+    /// The lane of each track, in order.
+    pub(crate) fn lanes(&self) -> impl Iterator<Item = Lane> {
+        self.tracks.iter().map(|track| track.lane)
+    }
+
+    pub(crate) fn track_of(&self, lane: Lane) -> Option<usize> {
+        self.track_of_lane.get(&lane).map(|&track| track as usize)
+    }
+
+    /// A track's calls, by rising number.
+    pub(crate) fn track(
+        &self,
+        track: Option<usize>,
+    ) -> impl DoubleEndedIterator<Item = Traced<'_>> + Clone {
+        self.steps_of(track).iter().map(|&at| self.get(at as usize))
+    }
+
+    /// A track's calls from number `seq` on.
+    pub(crate) fn track_from(
+        &self,
+        track: Option<usize>,
+        seq: u64,
+    ) -> impl Iterator<Item = Traced<'_>> {
+        let steps = self.steps_of(track);
+        let start = steps.partition_point(|&at| self.get(at as usize).seq < seq);
+        steps[start..].iter().map(|&at| self.get(at as usize))
+    }
+
+    /// The running hash after collective `seq`, if every later one is here to be undone.
+    pub(crate) fn hash_at(&self, track: usize, seq: u64) -> Option<u32> {
+        let mut hash = self.tracks[track].last_hash;
+        let mut hash_is_of = self.track(Some(track)).next_back()?.seq;
+        for call in self.track(Some(track)).rev() {
+            if hash_is_of <= seq || call.seq != hash_is_of {
+                break;
+            }
+            (hash, hash_is_of) = (agreement::retract(hash, &call.call), call.seq - 1);
+        }
+        (hash_is_of == seq).then_some(hash)
+    }
+
+    fn steps_of(&self, track: Option<usize>) -> &[u32] {
+        track.map_or(&[], |track| &self.tracks[track].steps)
+    }
+}
+
+/// Takes a process's events in the order in which they were made.
+#[derive(Default)]
+pub(crate) struct HistoryBuilder {
+    history: History,
+    shape_indexes: FxHashMap<Shape, u32>,
+    latest_batch_of_thread: FxHashMap<u32, u32>,
+    latest_entry: Option<Nanos>,
+    /// The latest number on each track, and whether all came in order.
+    track_order: Vec<(u64, bool)>,
+}
+
+impl HistoryBuilder {
+    pub(crate) fn push(&mut self, event: Event) {
+        let Event { call, comm, site, thread, state, result, seq, batch, .. } = event;
+        let shape = Shape {
+            call,
+            comm,
+            site,
+            thread,
+            state,
+            result,
+            joins_previous: batch != 0
+                && self.latest_batch_of_thread.insert(thread, batch) == Some(batch),
+            is_batched: batch != 0,
+            is_numbered: seq != 0 && state != State::Withdrawn,
+            seq_high: (seq >> 32) as u32,
+        };
+        let shape =
+            self.shape_indexes.get(&shape).copied().unwrap_or_else(|| self.add_shape(shape));
+
+        let history = &mut self.history;
+        let at = history.steps.len() as u32;
+        let duration = event
+            .finished
+            .or(event.returned)
+            .map(|end| end.saturating_sub(event.entered).max(1) as f32);
+        let duration = duration.map_or(0, |duration| duration.to_bits() >> DROPPED_FLOAT_BITS);
+        let entered = (event.entered / 1000).min(u64::MAX >> DURATION_BITS);
+        history.steps.push(Step {
+            shape,
+            seq_low: seq as u32,
+            timing: entered << DURATION_BITS | u64::from(duration),
+        });
+
+        if let Some(track) = history.shapes[shape as usize].1 {
+            let ((latest, is_in_order), track) =
+                (&mut self.track_order[track as usize], &mut history.tracks[track as usize]);
+            track.steps.push(at);
+            if seq > *latest {
+                (*latest, track.last_hash) = (seq, event.hash);
+            } else {
+                *is_in_order = false;
+            }
+        }
+        if let Some(splits) = event.splits {
+            history.splits.insert(at, splits);
+        }
+        if state.is_pending() {
+            history.pending.push((at, event.awaited));
+        }
+        let pause = self
+            .latest_entry
+            .replace(event.entered)
+            .map_or(0, |latest| event.entered.saturating_sub(latest));
+        if pause > history.longest_pauses[2] {
+            history.longest_pauses[2] = pause;
+            history.longest_pauses.sort_unstable_by(|a, b| b.cmp(a));
+        }
+    }
+
+    pub(crate) fn finish(self) -> History {
+        let mut history = self.history;
+        for (track, (_, is_in_order)) in self.track_order.into_iter().enumerate() {
+            let mut steps = std::mem::take(&mut history.tracks[track].steps);
+            // Threads that share a lane may take their numbers and their slots in different orders.
+            if !is_in_order {
+                steps.sort_by_key(|&at| history.get(at as usize).seq);
+                steps.dedup_by_key(|at| history.get(*at as usize).seq);
+            }
+            steps.shrink_to_fit();
+            history.tracks[track].steps = steps;
+        }
+        history.steps.shrink_to_fit();
+        history.shapes.shrink_to_fit();
+        history
+    }
+
+    #[cold]
+    fn add_shape(&mut self, shape: Shape) -> u32 {
+        let channel = Direction::of(shape.call.op)
+            .map(|direction| (direction, shape.call.peer, shape.call.tag));
+        let has_lane =
+            shape.is_numbered && (channel.is_some() || shape.call.op.kind() == OpKind::Collective);
+        let History { shapes, tracks, track_of_lane, .. } = &mut self.history;
+        let track = has_lane.then(|| {
+            *track_of_lane.entry(Lane { comm: shape.comm, channel }).or_insert_with_key(|&lane| {
+                tracks.push(Track { lane, steps: Vec::new(), last_hash: 0 });
+                self.track_order.push((0, true));
+                tracks.len() as u32 - 1
+            })
+        });
+        shapes.push((shape, track));
+        self.shape_indexes.insert(shape, shapes.len() as u32 - 1);
+        shapes.len() as u32 - 1
+    }
+}

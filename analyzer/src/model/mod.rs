@@ -1,0 +1,94 @@
+//! What is known of one process, whichever kind of file it came from.
+
+mod history;
+
+use std::sync::Arc;
+
+use colltrace_trace::{CommState, Life, Nanos, Op, OpKind, Serial, SiteId, State, Summary};
+pub(crate) use history::{History, HistoryBuilder, Lane, Traced};
+
+use crate::report::Place;
+
+pub(crate) const SECOND: Nanos = 1_000_000_000;
+
+/// One process's latest record.
+pub(crate) struct Record {
+    pub(crate) summary: Summary,
+    pub(crate) history: History,
+    /// The summary's sites, in the same order.
+    pub(crate) places: Vec<Arc<Place>>,
+}
+
+impl Record {
+    pub(crate) fn place(&self, site: SiteId) -> Option<&Arc<Place>> {
+        self.places.get((site as usize).checked_sub(1)?)
+    }
+
+    /// How long this process must stand still before that means anything: a second, or twice the
+    /// pauses that it makes anyway, but never more than the user's timeout.
+    pub(crate) fn patience(&self) -> Nanos {
+        self.history.usual_pause().saturating_mul(2).max(SECOND).min(self.timeout())
+    }
+
+    pub(crate) fn timeout(&self) -> Nanos {
+        self.summary.process.settings.timeout()
+    }
+
+    /// The time from `moment` to the end of the record.
+    pub(crate) fn since(&self, moment: Nanos) -> Nanos {
+        self.summary.taken_at.saturating_sub(moment)
+    }
+
+    /// The last progress, not counting the calls with which a job gives up.
+    pub(crate) fn last_progress(&self) -> Nanos {
+        let gives_up =
+            |call: &Traced<'_>| matches!(call.call.op, Op::Abort | Op::CommAbort | Op::AsyncError);
+        if self.history.calls().next_back().is_some_and(|last| gives_up(&last)) {
+            let others =
+                self.history.calls().filter(|call| !gives_up(call) && !call.is_missed_probe());
+            others.map(|call| call.ended.unwrap_or(call.entered)).max().unwrap_or(0)
+        } else {
+            self.summary.last_progress
+        }
+    }
+
+    pub(crate) fn silence(&self) -> Nanos {
+        self.since(self.last_progress())
+    }
+
+    pub(crate) fn has_ended(&self) -> bool {
+        matches!(self.summary.life, Life::Exited(_) | Life::Killed)
+    }
+
+    /// The communicators that it aborted and then replaced, as a job that tolerates faults does.
+    pub(crate) fn abandoned_communicators(&self) -> Vec<Serial> {
+        let Some(abort) = self.history.latest(Op::CommAbort) else { return Vec::new() };
+        let last_use = self
+            .history
+            .latest_where(|shape| shape.call.op.kind() == OpKind::Collective)
+            .map_or(0, |call| call.at);
+        let aborts = self
+            .history
+            .calls()
+            .take(last_use.min(abort.at + 1))
+            .filter(|call| call.call.op == Op::CommAbort);
+        aborts.map(|call| call.comm).collect()
+    }
+
+    /// The call that ends the library, if the process has entered it.
+    pub(crate) fn finalize(&self) -> Option<Traced<'_>> {
+        self.history.latest(Op::Finalize)
+    }
+
+    /// Whether the process is done with communication, by its own choice.
+    pub(crate) fn has_finished(&self) -> bool {
+        let has_no_communicator =
+            || self.summary.communicators.iter().all(|comm| comm.state != CommState::Live);
+        match self.finalize() {
+            Some(finalize) => finalize.state == State::Finished,
+            None => {
+                self.summary.life == Life::Exited(0) || (self.has_ended() && has_no_communicator())
+            }
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! The JSON report. Scripts depend on these fields, so they are kept apart from the internal types.
+
+use serde::Serialize;
+
+use super::{Confidence, Finding, Place, Report, Verdict};
+use crate::Rank;
+
+const SCHEMA: u32 = 1;
+
+#[derive(Serialize)]
+struct JsonReport<'a> {
+    schema: u32,
+    verdict: Verdict,
+    culprits: Vec<Rank>,
+    world_size: u32,
+    findings: Vec<JsonFinding<'a>>,
+    warnings: &'a [String],
+}
+
+#[derive(Serialize)]
+struct JsonFinding<'a> {
+    verdict: Verdict,
+    culprits: &'a [Rank],
+    suspects: &'a [Rank],
+    victims: &'a [Rank],
+    field: Option<&'static str>,
+    confidence: Confidence,
+    summary: &'a str,
+    calls: Vec<JsonCall<'a>>,
+}
+
+#[derive(Serialize)]
+struct JsonCall<'a> {
+    ranks: &'a [Rank],
+    call: &'a str,
+    arguments: &'a str,
+    site: Option<&'a Place>,
+}
+
+impl Report {
+    /// The report as one line of JSON.
+    pub fn to_json(&self) -> String {
+        let report = JsonReport {
+            schema: SCHEMA,
+            verdict: self.verdict(),
+            culprits: self.culprits(),
+            world_size: self.world_size,
+            findings: self.findings.iter().map(finding).collect(),
+            warnings: &self.warnings,
+        };
+        serde_json::to_string(&report).expect("these types always serialize")
+    }
+}
+
+fn finding(finding: &Finding) -> JsonFinding<'_> {
+    let rows =
+        finding.evidence.iter().flat_map(|section| &section.rows).filter(|row| !row.is_remark);
+    JsonFinding {
+        verdict: finding.verdict,
+        culprits: &finding.culprits,
+        suspects: &finding.suspects,
+        victims: &finding.victims,
+        field: finding.field.map(|field| field.name()),
+        confidence: finding.confidence,
+        summary: &finding.summary,
+        calls: rows
+            .map(|row| JsonCall {
+                ranks: &row.ranks,
+                call: &row.call,
+                arguments: &row.arguments,
+                site: row.place.as_ref(),
+            })
+            .collect(),
+    }
+}

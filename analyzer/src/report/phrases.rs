@@ -1,0 +1,89 @@
+//! Numbers, ranks and times as a person would write them.
+
+use colltrace_trace::Nanos;
+
+use crate::Rank;
+use crate::model::SECOND;
+
+/// Sorted ranks as `0-3,6`, or `0-62/2` for every second. A long list ends in how many are left out.
+pub fn ranges(ranks: &[Rank]) -> String {
+    const MAX_PARTS: usize = 6;
+    /// A shorter run with gaps reads better as a list.
+    const MIN_STRIDED: usize = 5;
+    let (mut parts, mut rest) = (Vec::new(), ranks);
+    while let Some(&first) = rest.first() {
+        if parts.len() == MAX_PARTS {
+            return format!("{} and {} more", parts.join(","), rest.len());
+        }
+        let stride = rest.get(1).map_or(1, |second| second - first);
+        let length = 1 + rest.windows(2).take_while(|pair| pair[1] - pair[0] == stride).count();
+        let (part, length) = match (stride, rest[length - 1]) {
+            (1, last) if length > 1 => (format!("{first}-{last}"), length),
+            (_, last) if length >= MIN_STRIDED => (format!("{first}-{last}/{stride}"), length),
+            _ => (first.to_string(), 1),
+        };
+        parts.push(part);
+        rest = &rest[length..];
+    }
+    parts.join(",")
+}
+
+/// `rank 5` or `ranks 0-3`.
+pub fn ranks(ranks: &[Rank]) -> String {
+    format!("{} {}", if ranks.len() == 1 { "rank" } else { "ranks" }, ranges(ranks))
+}
+
+/// `one` if there is one item, else `many`.
+pub(crate) fn agreeing<'a, T>(items: &[T], one: &'a str, many: &'a str) -> &'a str {
+    if items.len() == 1 { one } else { many }
+}
+
+/// `1 group` or `2 processes`.
+pub fn counted(count: usize, noun: &str) -> String {
+    let ending = match count {
+        1 => "",
+        _ if noun.ends_with('s') => "es",
+        _ => "s",
+    };
+    format!("{count} {noun}{ending}")
+}
+
+/// Such as `40 ms`, `3.2 s` or `5m 02s`.
+pub(crate) fn duration(time: Nanos) -> String {
+    match time / SECOND {
+        0 => format!("{} ms", time / 1_000_000),
+        1..60 => format!("{:.1} s", time as f64 / SECOND as f64),
+        seconds @ 60..3600 => format!("{}m {:02}s", seconds / 60, seconds % 60),
+        seconds => format!("{}h {:02}m", seconds / 3600, seconds / 60 % 60),
+    }
+}
+
+/// A wall-clock time in nanoseconds since 1970.
+pub(crate) fn utc(time: u64) -> String {
+    jiff::Timestamp::from_nanosecond(time.into())
+        .unwrap_or_default()
+        .strftime("%Y-%m-%d %H:%M:%S UTC")
+        .to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ranks_fold_into_ranges() {
+        assert_eq!(ranks(&[5]), "rank 5");
+        assert_eq!(ranks(&[0, 1, 2, 3, 6, 8, 9]), "ranks 0-3,6,8-9");
+        assert_eq!(ranges(&[1, 9, 17, 25, 33, 34]), "1-33/8,34");
+        assert_eq!(ranges(&[1, 3, 6, 10, 15, 21, 28, 36]), "1,3,6,10,15,21 and 2 more");
+    }
+
+    #[test]
+    fn times_read_naturally() {
+        assert_eq!(
+            [40_000_000, 3_240_000_000, 302 * SECOND, 7380 * SECOND].map(duration),
+            ["40 ms", "3.2 s", "5m 02s", "2h 03m"]
+        );
+        assert_eq!(utc(1_798_168_247 * SECOND), "2026-12-25 03:10:47 UTC");
+    }
+}

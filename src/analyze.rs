@@ -1,0 +1,70 @@
+//! `colltrace analyze`.
+
+use std::io::{ErrorKind, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::bail;
+use colltrace_analyzer::report::Verdict;
+use colltrace_analyzer::{Input, analyze};
+use colltrace_trace::places::{self, Places};
+
+use crate::{say, text};
+
+/// Say which rank hung the job, in which call, and why
+///
+/// Reads the dumps of the latest run, and the rings on this host that belong to it, so it also works
+/// on a job that is still running or was killed.
+#[derive(clap::Args)]
+#[command(after_help = "Exit status: 0 healthy, 1 a finding, 2 unusable input, 3 inconclusive.")]
+pub(crate) struct Arguments {
+    /// Dumps, or folders of them [default: $COLLTRACE_DIR, else ./colltrace-dumps]
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Print a report for people
+    #[arg(long, conflicts_with = "json")]
+    text: bool,
+    /// Print a report for scripts
+    #[arg(long)]
+    json: bool,
+}
+
+pub(crate) fn run(Arguments { mut paths, json, .. }: Arguments) -> anyhow::Result<ExitCode> {
+    if paths.is_empty() {
+        paths.push(places::chosen_dump_folder().unwrap_or_else(places::default_dump_folder));
+    }
+    let input = Input { paths, places: Places::from_environment(), run: None };
+    let report = match analyze(&input) {
+        Ok(report) => report,
+        Err(nothing) => {
+            nothing.warnings.iter().for_each(say);
+            let describe = |path: &PathBuf| {
+                format!(
+                    "{}{}",
+                    path.display(),
+                    if path.exists() { "" } else { " (which does not exist)" }
+                )
+            };
+            let paths: Vec<String> = input.paths.iter().map(describe).collect();
+            bail!(
+                "{nothing} in {}; start the job with `colltrace run -- COMMAND`, or name the folder that has its dumps",
+                paths.join(", ")
+            );
+        }
+    };
+    let printed = if json {
+        writeln!(std::io::stdout(), "{}", report.to_json())
+    } else {
+        write!(anstream::stdout(), "{}", text::render(&report))
+    };
+    match printed {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            bail!("cannot print the report: {error}")
+        }
+        _ => Ok(ExitCode::from(match report.verdict() {
+            Verdict::Healthy => 0,
+            Verdict::Inconclusive => 3,
+            _ => 1,
+        })),
+    }
+}

@@ -1,0 +1,37 @@
+//! Finding `libcolltrace.so`, and adding it to the job's preloads.
+
+use std::env;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+
+use anyhow::{Context, ensure};
+
+pub(super) const PRELOAD: &str = "LD_PRELOAD";
+const FILE_NAME: &str = "libcolltrace.so";
+
+/// The value for `LD_PRELOAD`: the user's own list, with ours once at its end.
+pub(super) fn preload_list() -> anyhow::Result<OsString> {
+    let command = env::current_exe().context("cannot find this command's own file")?;
+    let candidates =
+        [command.with_file_name(FILE_NAME), command.with_file_name("../lib").join(FILE_NAME)];
+    let library =
+        candidates.iter().find_map(|path| path.canonicalize().ok()).with_context(|| {
+            format!(
+                "cannot find {}; `cargo build --release` puts it beside this command",
+                candidates[0].display()
+            )
+        })?;
+    let is_separator = |byte: &u8| matches!(byte, b' ' | b':');
+    ensure!(
+        !library.as_os_str().as_bytes().iter().any(is_separator),
+        "{} has a space or a colon in its path, which {PRELOAD} cannot hold; move it and this command elsewhere",
+        library.display()
+    );
+
+    let mut list = env::var_os(PRELOAD).unwrap_or_default();
+    if !list.as_bytes().split(is_separator).any(|entry| entry.ends_with(FILE_NAME.as_bytes())) {
+        list.push(if list.is_empty() { "" } else { ":" });
+        list.push(library);
+    }
+    Ok(list)
+}

@@ -1,0 +1,76 @@
+//! Passing signals on to the job, and ending as it did.
+
+use std::ffi::c_int;
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{ExitCode, ExitStatus};
+
+use nix::sys::resource::{Resource, setrlimit};
+use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::Pid;
+use signal_hook::consts::{SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+use signal_hook::iterator::SignalsInfo;
+use signal_hook::iterator::exfiltrator::WithOrigin;
+use signal_hook::low_level::emulate_default_handler;
+
+const PASSED_ON: [c_int; 7] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM];
+
+pub(super) struct Relay(SignalsInfo<WithOrigin>);
+
+impl Relay {
+    /// Catches signals from now on, so that none is lost while the job starts.
+    pub(super) fn new() -> io::Result<Relay> {
+        // A signal that `nohup` or a shell has us ignore must stay ignored in the job.
+        let ignored = ignored_signals();
+        let caught = PASSED_ON.into_iter().filter(|signal| ignored >> (signal - 1) & 1 == 0);
+        SignalsInfo::new(caught.chain([SIGCHLD])).map(Relay)
+    }
+
+    pub(super) fn pass_on_until_end(mut self, job: Pid) -> io::Result<ExitStatus> {
+        loop {
+            if let Some(status) = reap(job)? {
+                return Ok(status);
+            }
+            for origin in self.0.wait().filter(|origin| origin.signal != SIGCHLD) {
+                // The terminal sends its keys to the job too, and a second Ctrl-C means more to some launchers.
+                let is_from_keyboard =
+                    origin.process.is_none() && [SIGINT, SIGQUIT].contains(&origin.signal);
+                if !is_from_keyboard {
+                    let _ = kill(job, Signal::try_from(origin.signal).ok());
+                }
+            }
+        }
+    }
+}
+
+/// Collects every child that has ended, adopted ones too, and returns the job's status if it is one.
+fn reap(job: Pid) -> io::Result<Option<ExitStatus>> {
+    loop {
+        match waitpid(None, Some(WaitPidFlag::WNOHANG))? {
+            WaitStatus::StillAlive => return Ok(None),
+            WaitStatus::Exited(child, code) if child == job => {
+                return Ok(Some(ExitStatus::from_raw(code << 8)));
+            }
+            WaitStatus::Signaled(child, signal, _) if child == job => {
+                return Ok(Some(ExitStatus::from_raw(signal as c_int)));
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Ends this process by the signal that ended the job, so that our parent sees what it would have.
+pub(super) fn die_by(signal: c_int) -> ExitCode {
+    // Our core file would replace the job's.
+    let _ = setrlimit(Resource::RLIMIT_CORE, 0, 0);
+    let _ = emulate_default_handler(signal);
+    ExitCode::from(128 + signal as u8)
+}
+
+/// A bit for each signal, from 1.
+fn ignored_signals() -> u64 {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok()).unwrap_or(0)
+}

@@ -1,0 +1,57 @@
+//! The processes that this command started, and their descendants. Nothing else is ever signalled.
+
+use std::collections::HashMap;
+use std::fs;
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::{Pid, getpid};
+
+/// How long the job gets to end by itself. Its launcher needs this time to reach other hosts.
+const GRACE: Duration = Duration::from_secs(10);
+
+/// Keeps ranks among our descendants even if their launcher dies.
+pub(super) fn adopt_orphans() {
+    let _ = nix::sys::prctl::set_child_subreaper(true);
+}
+
+/// Asks the whole job to end, and then makes it.
+pub(super) fn kill_job() {
+    for (signal, patience) in [(Signal::SIGTERM, GRACE), (Signal::SIGKILL, GRACE)] {
+        for process in descendants() {
+            let _ = kill(process, signal);
+        }
+        let start = Instant::now();
+        while !descendants().is_empty() && start.elapsed() < patience {
+            std::thread::sleep(Duration::from_millis(20));
+        }
+    }
+}
+
+/// Those that have not ended, parents first.
+fn descendants() -> Vec<Pid> {
+    let mut children: HashMap<Pid, Vec<Pid>> = HashMap::new();
+    for entry in fs::read_dir("/proc").into_iter().flatten().flatten() {
+        let pid = entry.file_name().to_str().and_then(|name| name.parse().ok()).map(Pid::from_raw);
+        if let Some((pid, parent)) = pid.and_then(|pid| Some((pid, live_parent_of(pid)?))) {
+            children.entry(parent).or_default().push(pid);
+        }
+    }
+    let mut found = children.remove(&getpid()).unwrap_or_default();
+    let mut next = 0;
+    while let Some(process) = found.get(next) {
+        found.extend(children.remove(process).unwrap_or_default());
+        next += 1;
+    }
+    found
+}
+
+/// The parent of a process, unless that process has ended.
+fn live_parent_of(process: Pid) -> Option<Pid> {
+    let stat = fs::read(format!("/proc/{process}/stat")).ok()?;
+    // The name before these fields may hold anything, brackets too.
+    let stat = String::from_utf8_lossy(&stat);
+    let mut fields = stat.rsplit_once(')')?.1.split_whitespace();
+    fields.next().filter(|&state| state != "Z")?;
+    fields.next()?.parse().ok().map(Pid::from_raw)
+}

@@ -1,0 +1,148 @@
+//! Watching a job from outside: its verdict when it hangs, and again when it has ended.
+
+use std::collections::HashSet;
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitStatus;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use colltrace_analyzer::report::{Report, Verdict};
+use colltrace_analyzer::{Input, Rank, analyze};
+use colltrace_trace::ring::{FoundRing, local_rings};
+use colltrace_trace::{Life, Reason, dump, orphans};
+
+use super::tree;
+use crate::{say, text};
+
+const POLL: Duration = Duration::from_millis(250);
+/// The dump folder may be shared by thousands of hosts, so it is listed less often than the rings.
+const FOLDER_POLL: Duration = Duration::from_secs(2);
+/// A launcher may end a moment before the ranks that it has killed.
+const PATIENCE_FOR_RANKS: Duration = Duration::from_secs(2);
+
+pub(super) enum Outcome {
+    LeftItAlone,
+    KilledTheJob,
+}
+
+pub(super) struct Watch {
+    input: Input,
+    kill_on_hang: bool,
+    /// Each ring's timeouts, and each timeout's dump, that have been acted on.
+    seen_stalls: HashSet<(PathBuf, u64)>,
+    next_folder_poll: Instant,
+    /// What was printed last, so as not to print it again.
+    shown: Option<(Verdict, Vec<Rank>)>,
+}
+
+impl Watch {
+    pub(super) fn new(input: Input, kill_on_hang: bool) -> Watch {
+        Watch {
+            input,
+            kill_on_hang,
+            seen_stalls: HashSet::new(),
+            next_folder_poll: Instant::now(),
+            shown: None,
+        }
+    }
+
+    pub(super) fn run(mut self, job_has_ended: &Receiver<ExitStatus>) -> Outcome {
+        let status = loop {
+            match job_has_ended.recv_timeout(POLL) {
+                Err(RecvTimeoutError::Timeout) => {}
+                ended => break ended.ok(),
+            }
+            if self.has_new_stall() && self.show_if_hung() && self.kill_on_hang {
+                say("ending the job, as --kill-on-hang asks");
+                tree::kill_job();
+                self.save_rings();
+                return Outcome::KilledTheJob;
+            }
+        };
+        let has_failed = status.is_none_or(|status| !status.success());
+        if has_failed {
+            let start = Instant::now();
+            while self.rings().any(|ring| ring.life() != Life::Killed)
+                && start.elapsed() < PATIENCE_FOR_RANKS
+            {
+                std::thread::sleep(Duration::from_millis(20));
+            }
+        }
+        self.save_rings();
+        match analyze(&self.input) {
+            // A mismatch that finishes spoils results silently, so it is shown even after a success.
+            Ok(report) if has_failed || report.verdict() == Verdict::Mismatch => self.show(&report),
+            _ => {}
+        }
+        Outcome::LeftItAlone
+    }
+
+    fn has_new_stall(&mut self) -> bool {
+        let in_rings =
+            self.rings().map(|ring| (ring.path().to_owned(), ring.areas().header.stalls()));
+        let mut stalls: Vec<(PathBuf, u64)> = in_rings.filter(|&(_, stalls)| stalls > 0).collect();
+        // Ranks on other hosts show only in a shared dump folder.
+        if Instant::now() >= self.next_folder_poll {
+            let endings = [Reason::Overdue, Reason::Silence]
+                .map(|reason| format!("-{}{}", reason.name(), dump::SUFFIX));
+            let paths = std::fs::read_dir(&self.input.paths[0])
+                .into_iter()
+                .flatten()
+                .flatten()
+                .map(|entry| entry.path());
+            stalls.extend(
+                paths
+                    .filter(|path| {
+                        endings.iter().any(|ending| path.to_string_lossy().ends_with(ending))
+                    })
+                    .map(|path| (path, 0)),
+            );
+            self.next_folder_poll = Instant::now() + FOLDER_POLL;
+        }
+        let before = self.seen_stalls.len();
+        self.seen_stalls.extend(stalls);
+        self.seen_stalls.len() > before
+    }
+
+    /// Returns whether a rank has waited for the whole timeout.
+    fn show_if_hung(&mut self) -> bool {
+        let report = analyze(&self.input)
+            .ok()
+            .filter(|report| report.findings.iter().any(|finding| finding.is_overdue));
+        report.inspect(|report| self.show(report)).is_some()
+    }
+
+    fn show(&mut self, report: &Report) {
+        let gist = Some((report.verdict(), report.culprits()));
+        if std::mem::replace(&mut self.shown, gist.clone()) != gist {
+            let _ = write!(anstream::stderr(), "\n{}", text::render(report));
+            say(format_args!(
+                "to see this again: colltrace analyze {}",
+                shell_word(&self.input.paths[0].to_string_lossy())
+            ));
+        }
+    }
+
+    fn save_rings(&self) {
+        for (ring, cause) in orphans::rescue(&self.input.places, None, |ring| self.is_ours(ring)) {
+            say(format_args!("cannot save {}: {cause}", ring.display()));
+        }
+    }
+
+    fn rings(&self) -> impl Iterator<Item = FoundRing> {
+        local_rings(&self.input.places, None)
+            .filter_map(|(_, ring)| ring.ok())
+            .filter(|ring| self.is_ours(ring))
+    }
+
+    fn is_ours(&self, ring: &FoundRing) -> bool {
+        ring.process().is_some_and(|process| Some(process.launch.run) == self.input.run)
+    }
+}
+
+/// `text` as one word that a shell takes literally.
+fn shell_word(text: &str) -> String {
+    let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "/._-+".contains(c));
+    if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}

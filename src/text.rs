@@ -1,0 +1,100 @@
+//! The report as text. The stream that prints it drops the styles where they are not wanted.
+
+use std::fmt::Write;
+
+use anstyle::{AnsiColor, Style};
+use colltrace_analyzer::report::phrases::{self, counted};
+use colltrace_analyzer::report::{Finding, Report, Row, Verdict};
+
+/// Further findings get one line each, and further warnings a count, so that the cause stays on screen.
+const FINDINGS_IN_FULL: usize = 2;
+const LINES_OF_A_LIST: usize = 8;
+
+const BOLD: Style = Style::new().bold();
+const DIM: Style = Style::new().dimmed();
+const PLACE: Style = AnsiColor::Cyan.on_default();
+const WARNING: Style = AnsiColor::Yellow.on_default();
+
+pub(crate) fn render(report: &Report) -> String {
+    let mut out = String::new();
+    if report.findings.is_empty() {
+        let _ = writeln!(out, "{}  the calls agree, and no rank is stuck\n", tag(Verdict::Healthy));
+    }
+    let (in_full, others) = report.findings.split_at(report.findings.len().min(FINDINGS_IN_FULL));
+    in_full.iter().for_each(|finding| write_finding(&mut out, finding));
+    write_list(&mut out, others.iter().map(headline), "more finding");
+    write_list(
+        &mut out,
+        report.warnings.iter().map(|warning| format!("{WARNING}warning{WARNING:#}: {warning}")),
+        "more warning",
+    );
+    let _ = writeln!(out, "{DIM}{}{DIM:#}", report.overview);
+    out
+}
+
+fn tag(verdict: Verdict) -> String {
+    let (word, colour) = match verdict {
+        Verdict::Mismatch => ("MISMATCH", AnsiColor::Red),
+        Verdict::Failed => ("FAILED", AnsiColor::Red),
+        Verdict::Dead => ("DEAD", AnsiColor::Red),
+        Verdict::Absent => ("HANG", AnsiColor::Red),
+        Verdict::Deadlock => ("DEADLOCK", AnsiColor::Red),
+        Verdict::Stalled => ("STALLED", AnsiColor::Red),
+        Verdict::Inconclusive => ("INCONCLUSIVE", AnsiColor::Yellow),
+        Verdict::Healthy => ("HEALTHY", AnsiColor::Green),
+    };
+    let style = colour.on_default().bold();
+    format!("{style}{word}{style:#}")
+}
+
+fn headline(finding: &Finding) -> String {
+    format!("{}  {BOLD}{}{BOLD:#}", tag(finding.verdict), finding.summary)
+}
+
+fn write_finding(out: &mut String, finding: &Finding) {
+    let _ = writeln!(out, "{}\n", headline(finding));
+    let rows = finding.evidence.iter().flat_map(|section| &section.rows);
+    let width = |column: &dyn Fn(&Row) -> usize| rows.clone().map(column).max().unwrap_or(0);
+    let who_width = width(&|row| who(row).chars().count());
+    let call_width = width(&|row| if row.is_remark { 0 } else { row.call.chars().count() });
+    let arguments_width = width(&|row| row.arguments.chars().count());
+
+    for section in &finding.evidence {
+        let _ = writeln!(out, "  {}", section.heading);
+        for row in &section.rows {
+            let mut line = format!("    {:who_width$}  {:call_width$}  ", who(row), row.call);
+            if arguments_width > 0 {
+                let _ = write!(line, "{:arguments_width$}  ", row.arguments);
+            }
+            if let Some(place) = &row.place {
+                let function = place
+                    .function
+                    .as_ref()
+                    .map(|function| format!(" in {function}"))
+                    .unwrap_or_default();
+                let _ = write!(line, "{PLACE}{}{PLACE:#}{function}", place.short());
+            }
+            let _ = writeln!(out, "{}", line.trim_end());
+        }
+        out.push('\n');
+    }
+    let _ = writeln!(out, "  {}", finding.advice.trim());
+    let suspects = if finding.suspects.is_empty() {
+        String::new()
+    } else {
+        format!("Suspects: {}. ", phrases::ranks(&finding.suspects))
+    };
+    let _ = writeln!(out, "  {suspects}Confidence: {}.\n", finding.confidence);
+}
+
+fn who(row: &Row) -> String {
+    if row.label.is_empty() { phrases::ranks(&row.ranks) } else { row.label.into() }
+}
+
+fn write_list(out: &mut String, lines: impl ExactSizeIterator<Item = String>, noun: &str) {
+    let left_out = lines.len().saturating_sub(LINES_OF_A_LIST);
+    lines.take(LINES_OF_A_LIST).for_each(|line| *out += &(line + "\n"));
+    if left_out > 0 {
+        let _ = writeln!(out, "and {}; --json lists them all", counted(left_out, noun));
+    }
+}
