@@ -12,7 +12,7 @@ use anyhow::bail;
 use colltrace_analyzer::report::phrases::counted;
 use colltrace_trace::places::{self, Places};
 use colltrace_trace::ring::{FoundRing, local_rings};
-use colltrace_trace::{Life, Reason, dump, orphans, pipe};
+use colltrace_trace::{Life, orphans, pipe};
 
 use crate::say;
 
@@ -128,9 +128,7 @@ fn ask_and_wait(rings: &[FoundRing]) -> impl Iterator<Item = &FoundRing> {
 
 fn dump_from_outside(ring: &FoundRing, places: &Places) -> std::io::Result<()> {
     PROGRESS.fetch_add(1, Relaxed);
-    let areas = ring.areas();
-    let snapshot = areas.snapshot(Reason::Ring, ring.life()).map_err(std::io::Error::other)?;
-    dump::save(&snapshot, areas.header.dumps_written() + 1, places).map(drop)
+    orphans::save(ring, places)
 }
 
 /// A process whose ring is in ordinary memory has only its pipe.

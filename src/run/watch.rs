@@ -110,7 +110,13 @@ impl Watch {
         let report = analyze(&self.input)
             .ok()
             .filter(|report| report.findings.iter().any(|finding| finding.is_overdue));
-        report.inspect(|report| self.show(report)).is_some()
+        let Some(report) = report else { return false };
+        self.show(&report);
+        // Once it is killed, nothing else tells a frozen process from one that died when it froze.
+        for ring in self.rings().filter(|ring| ring.life() == Life::Frozen) {
+            let _ = orphans::save(&ring, &self.input.places);
+        }
+        true
     }
 
     fn show(&mut self, report: &Report) {

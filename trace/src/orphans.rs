@@ -1,4 +1,4 @@
-//! Saving the rings that dead processes left on this host.
+//! Saving the rings of processes that cannot do it themselves.
 
 use std::io;
 use std::path::PathBuf;
@@ -25,10 +25,15 @@ pub fn rescue(
         .collect()
 }
 
-fn save_and_remove(ring: &FoundRing, places: &Places) -> io::Result<()> {
+/// Saves another process's ring as a dump.
+pub fn save(ring: &FoundRing, places: &Places) -> io::Result<()> {
     let areas = ring.areas();
-    let snapshot = areas.snapshot(Reason::Ring, Life::Killed).map_err(io::Error::other)?;
-    dump::save(&snapshot, areas.header.dumps_written() + 1, places)?;
+    let snapshot = areas.snapshot(Reason::Ring, ring.life()).map_err(io::Error::other)?;
+    dump::save(&snapshot, areas.header.dumps_written() + 1, places).map(drop)
+}
+
+fn save_and_remove(ring: &FoundRing, places: &Places) -> io::Result<()> {
+    save(ring, places)?;
     if let Some(path) = ring.pipe() {
         pipe::remove_if_abandoned(&path);
     }

@@ -73,7 +73,9 @@ fn a_reader_racing_with_writers_never_accepts_a_torn_event() {
             let raced = |_: &u32| {
                 let snapshot = areas.snapshot(Reason::Ring, Life::Running).unwrap();
                 snapshot.summary.pending.iter().for_each(assert_whole);
-                (1..4096).contains(&snapshot.settled_events().inspect(assert_whole).count())
+                let before = next_mark.load(Relaxed);
+                let accepted = snapshot.settled_events().inspect(assert_whole).count();
+                accepted > 0 && next_mark.load(Relaxed) > before
             };
             (0..100_000).filter(raced).take(ROUNDS_WITH_A_RACE).count()
         });

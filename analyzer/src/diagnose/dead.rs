@@ -29,6 +29,11 @@ pub(super) fn died_suddenly(job: &Job, at: usize) -> bool {
         && !record.has_finished()
 }
 
+/// Whether a process has stopped doing its part of the calls that it made.
+pub(super) fn is_gone(job: &Job, record: usize) -> bool {
+    job.records[record].summary.life == Life::Frozen || died_suddenly(job, record)
+}
+
 pub(super) fn report(case: &mut Case<'_>) {
     let job = case.job;
     let unexplained = job.ranks().filter(|(rank, _)| {

@@ -52,7 +52,7 @@ pub(super) struct WaitGraph<'a> {
 
 impl<'a> WaitGraph<'a> {
     pub(super) fn new(job: &'a Job, mismatches: &[Mismatch]) -> WaitGraph<'a> {
-        let replay = Replay::run(job);
+        let replay = Replay::run(job, mismatches);
         let waits = waits::of_job(job, &replay);
         let mut finder = Obstacles::new(job, &replay, mismatches, &waits);
         let all: Vec<Edge<'a>> = waits

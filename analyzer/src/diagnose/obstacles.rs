@@ -1,6 +1,6 @@
 //! What keeps each waited-for call from ending.
 
-use colltrace_trace::{ANY, Life, Op, OpKind, State};
+use colltrace_trace::{ANY, Op, OpKind, State};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::dead;
@@ -166,7 +166,7 @@ impl<'a> Obstacles<'a> {
             let history = &job.records[party.member.record].history;
             let is_neglected =
                 || job.call_of(party, seq).is_some_and(|made| history.is_left_alone(made.call));
-            self.is_gone(party.member.record)
+            dead::is_gone(job, party.member.record)
                 || (!self.waiting.contains(&party.member.rank) && is_neglected())
         });
         let needs_outsiders = wait.made.call.call.op == Op::CommConnect;
@@ -210,7 +210,7 @@ impl<'a> Obstacles<'a> {
             let gone = group
                 .members
                 .iter()
-                .filter(|member| self.is_gone(member.record))
+                .filter(|member| dead::is_gone(job, member.record))
                 .map(|member| member.rank)
                 .collect();
             let has_returned = wait.made.call.state == State::Queued;
@@ -255,7 +255,7 @@ impl<'a> Obstacles<'a> {
         let cause = if op == Op::Finalize { Cause::Missing } else { Cause::Perhaps };
         first_that_holds([
             (cause, ranks_where(&|member| !has_come(member))),
-            (Cause::Holding, ranks_where(&|member| self.is_gone(member.record))),
+            (Cause::Holding, ranks_where(&|member| dead::is_gone(job, member.record))),
         ])
         .unwrap_or((self.when_all_came(group.is_complete()), Vec::new()))
     }
@@ -266,11 +266,6 @@ impl<'a> Obstacles<'a> {
             (false, false) => Cause::Unrecorded,
             (false, true) => Cause::Unknown,
         }
-    }
-
-    fn is_gone(&self, record: usize) -> bool {
-        self.job.records[record].summary.life == Life::Frozen
-            || dead::died_suddenly(self.job, record)
     }
 }
 

@@ -9,6 +9,8 @@ use std::ops::Range;
 use colltrace_trace::{Direction, Life, State};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::dead;
+use super::mismatch::Mismatch;
 use crate::Rank;
 use crate::align::{Job, Made};
 use crate::model::Traced;
@@ -26,6 +28,8 @@ struct Progress {
     /// Calls up to this number can finish.
     lowest: u64,
     parties_at_lowest: usize,
+    /// The last number before a mismatch.
+    limit: u64,
     waiting: Vec<usize>,
 }
 
@@ -41,7 +45,7 @@ struct Stream {
 }
 
 impl<'a> Replay<'a> {
-    pub(super) fn run(job: &'a Job) -> Replay<'a> {
+    pub(super) fn run(job: &'a Job, mismatches: &[Mismatch]) -> Replay<'a> {
         let mut replay = Replay { blocked: Vec::new(), meetings: Vec::new() };
         let mut streams: Vec<Stream> =
             job.ranks().flat_map(|(rank, _)| streams_of(job, rank)).collect();
@@ -54,6 +58,9 @@ impl<'a> Replay<'a> {
                     .map_or(launched, |call| call.seq - 1),
             });
             replay.meetings.push(Progress::new(start.collect()));
+        }
+        for mismatch in mismatches.iter().filter(|mismatch| mismatch.is_disruptive) {
+            replay.meetings[mismatch.meeting].limit = mismatch.seq - 1;
         }
         let mut runnable: Vec<usize> = (0..streams.len()).collect();
         while let Some(at) = runnable.pop() {
@@ -109,7 +116,8 @@ impl<'a> Replay<'a> {
             Direction::of(call.call.op) == Some(Direction::Send)
                 && receiver.is_some_and(|receiver| receiver.launched >= Some(call.seq))
         };
-        (self.meetings[meeting].lowest < call.seq && !may_be_buffered()).then_some(meeting)
+        let Progress { lowest, limit, .. } = self.meetings[meeting];
+        (call.seq > limit || (call.seq > lowest && !may_be_buffered())).then_some(meeting)
     }
 
     /// After a lane's last queued call, whatever else it has launched counts too.
@@ -131,10 +139,20 @@ impl<'a> Replay<'a> {
 
     /// Ranks that may be blocked in a way that the replay cannot see: one stream can wait for another,
     /// so any call that a rank made after a blocked one may be held up too, and its partners with it.
+    /// And the device of a process that is gone may have run none of its last calls.
     pub(super) fn perhaps_blocked(&self, job: &Job) -> FxHashSet<Rank> {
         let mut doubted_from: FxHashMap<Rank, usize> = FxHashMap::default();
         let mut lowest_doubted: FxHashMap<usize, u64> = FxHashMap::default();
         let mut work: VecDeque<Made<'_>> = self.blocked.iter().copied().collect();
+        for meeting in &job.meetings {
+            if meeting.parties.iter().any(|party| dead::is_gone(job, party.member.record)) {
+                let others =
+                    meeting.parties.iter().filter(|party| !dead::is_gone(job, party.member.record));
+                let last_calls = others
+                    .filter_map(|party| job.call_of(party, job.calls_of(party).next_back()?.seq));
+                work.extend(last_calls.filter(|made| made.call.state == State::Queued));
+            }
+        }
         while let Some(Made { rank, record, call }) = work.pop_front() {
             let history = &job.records[record].history;
             let from = doubted_from.entry(rank).or_insert(history.len());
@@ -215,8 +233,13 @@ impl Stream {
 
 impl Progress {
     fn new(reached: Vec<u64>) -> Progress {
-        let mut progress =
-            Progress { reached, lowest: 0, parties_at_lowest: 0, waiting: Vec::new() };
+        let mut progress = Progress {
+            reached,
+            lowest: 0,
+            parties_at_lowest: 0,
+            limit: u64::MAX,
+            waiting: Vec::new(),
+        };
         progress.find_lowest();
         progress
     }

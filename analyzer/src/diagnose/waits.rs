@@ -40,14 +40,10 @@ pub(super) fn of_job<'a>(job: &'a Job, replay: &Replay<'a>) -> Vec<Wait<'a>> {
 }
 
 fn simple<'a>(job: &Job, made: Made<'a>) -> Wait<'a> {
-    let since = made.call.entered;
-    Wait {
-        made,
-        site: 0,
-        since,
-        age: job.records[made.record].since(since),
-        is_one_of_several: false,
-    }
+    let (record, since) = (&job.records[made.record], made.call.entered);
+    // A host that goes on making calls is not held up, whatever we make of its device.
+    let age = if made.call.state == State::Queued { record.silence() } else { record.since(since) };
+    Wait { made, site: 0, since, age, is_one_of_several: false }
 }
 
 fn on_host(job: &Job, at: usize) -> impl Iterator<Item = Wait<'_>> {

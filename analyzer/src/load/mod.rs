@@ -100,13 +100,15 @@ fn latest_of_each_process(mut sources: Vec<Source>) -> Vec<Source> {
         (matches!(summary.life, Life::Exited(_) | Life::Killed), summary.taken_at)
     };
     sources.sort_by(|a, b| (finality(&a.summary), &a.path).cmp(&(finality(&b.summary), &b.path)));
-    let by_process: BTreeMap<_, _> = sources
-        .into_iter()
-        .map(|source| {
-            let process = &source.summary.process;
-            ((process.started_unix, process.host.clone(), process.pid), source)
-        })
-        .collect();
+    let mut by_process: BTreeMap<_, Source> = BTreeMap::new();
+    for mut source in sources {
+        let process = &source.summary.process;
+        let key = (process.started_unix, process.host.clone(), process.pid);
+        // A frozen process has no heartbeat, but a dump of it proves that it was still there.
+        let seen_at = by_process.get(&key).map_or(0, |earlier| earlier.summary.taken_at);
+        source.summary.taken_at = source.summary.taken_at.max(seen_at);
+        by_process.insert(key, source);
+    }
     by_process.into_values().collect()
 }
 

@@ -3,6 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
+use crate::Life;
 use crate::folder::{Folder, Trust};
 use crate::places::{self, Places};
 use crate::ring::Snapshot;
@@ -25,8 +26,9 @@ pub struct Saved {
 pub fn save(snapshot: &Snapshot<'_>, number: u64, places: &Places) -> io::Result<Saved> {
     let summary = &snapshot.summary;
     let rank = summary.likely_rank().map_or(String::new(), |rank| format!("rank{rank}-"));
-    let name =
-        format!("{rank}{}-{number}-{}{SUFFIX}", summary.process.file_stem(), summary.reason.name());
+    // The dump of a frozen process must outlast the one that is saved once it has been killed.
+    let why = if summary.life == Life::Frozen { "frozen" } else { summary.reason.name() };
+    let name = format!("{rank}{}-{number}-{why}{SUFFIX}", summary.process.file_stem());
     let write_in = |folder: io::Result<Folder>| write_by_rename(&folder?, &name, snapshot);
 
     match write_in(places::create_dump_folder(&summary.process.settings)) {

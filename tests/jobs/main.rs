@@ -1,0 +1,12 @@
+//! Whole jobs, through the release build of the command and the library.
+//!
+//! They need what `scripts/test` installs, and fail without it.
+
+mod binding;
+mod commands;
+mod harmless;
+mod mpi;
+mod nccl;
+mod privacy;
+mod support;
+mod watchdog;

@@ -1,0 +1,69 @@
+//! Reading what a job recorded.
+
+use std::path::Path;
+
+use colltrace_trace::{Communicator, Event, OpKind, Summary, dump};
+
+use super::Sandbox;
+
+pub struct Trace {
+    pub summary: Summary,
+    pub events: Vec<Event>,
+}
+
+impl Trace {
+    pub fn read(path: &Path) -> Trace {
+        let bytes = std::fs::read(path).unwrap();
+        let (summary, rest) = dump::read(bytes.as_slice()).unwrap();
+        let mut events = Vec::new();
+        rest.for_each(|event| events.push(event)).unwrap();
+        Trace { summary, events }
+    }
+
+    pub fn named(&self, name: &str) -> Vec<&Communicator> {
+        self.summary.communicators.iter().filter(|comm| comm.name == name).collect()
+    }
+
+    pub fn counts(&self) -> Vec<u64> {
+        self.events.iter().map(|event| event.call.count).collect()
+    }
+}
+
+impl Sandbox {
+    /// The last dump of each process that exited, by rank.
+    pub fn traces(&self) -> Vec<Trace> {
+        self.files("dumps", "-exit.dump").iter().map(|path| Trace::read(path)).collect()
+    }
+
+    /// Checks each rank's trace against the calls that the rank wrote down itself.
+    #[track_caller]
+    pub fn assert_traces_are_as_expected(&self, ranks: usize) -> Vec<Trace> {
+        let traces = self.traces();
+        assert_eq!(traces.len(), ranks);
+        for (rank, trace) in traces.iter().enumerate() {
+            assert_eq!(trace.summary.pending, [], "rank {rank}");
+            assert!(!trace.summary.unreliable);
+            let mut events = trace.events.iter().peekable();
+            for (number, line) in std::fs::read_to_string(self.path(format!("expected-{rank}")))
+                .unwrap()
+                .lines()
+                .enumerate()
+            {
+                if line == "any number of waits" {
+                    while events.next_if(|event| event.call.op.kind() == OpKind::Wait).is_some() {}
+                    continue;
+                }
+                let Event { call, site, .. } =
+                    events.next().unwrap_or_else(|| panic!("rank {rank} lacks {line}"));
+                assert_eq!(
+                    format!("{} {} {} {}", call.op.name(), call.count, call.dtype, call.peer),
+                    line,
+                    "rank {rank}, line {number}"
+                );
+                assert_ne!(*site, 0);
+            }
+            assert_eq!(events.next(), None);
+        }
+        traces
+    }
+}

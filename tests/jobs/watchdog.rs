@@ -1,0 +1,121 @@
+//! When dumps are written, and what becomes of rings.
+
+use std::path::PathBuf;
+
+use colltrace_trace::{Life, Reason};
+
+use crate::support::{Sandbox, Trace, build, wait_for, wait_until};
+
+fn wait_for_dump(sandbox: &Sandbox, ending: &str) -> Trace {
+    Trace::read(&wait_for(ending, || sandbox.files("dumps", ending).pop()))
+}
+
+fn echo_into(sandbox: &Sandbox, pipe: &str) {
+    sandbox.run(sandbox.bare("sh").args(["-c", &format!("echo dump > {pipe}")])).succeeded();
+}
+
+#[test]
+fn a_blocked_rank_and_a_silent_one_both_dump_once() {
+    let sandbox = Sandbox::new();
+    let mut job = sandbox.preloaded(build::on_simulator("tests/programs/nccl_faults.c"));
+    let _job = sandbox.start(job.arg("creation").env("COLLTRACE_TIMEOUT_SEC", "1.5"));
+    let by_timeout =
+        || [sandbox.files("dumps", "-overdue.dump"), sandbox.files("dumps", "-silence.dump")];
+    wait_until("every rank's dump", || by_timeout().each_ref().map(Vec::len) == [3, 1]);
+    let silent = Trace::read(&by_timeout()[1][0]).summary;
+    assert_eq!(
+        (silent.reason, silent.likely_rank(), silent.life),
+        (Reason::Silence, Some(2), Life::Running)
+    );
+    assert!(silent.taken_at - silent.last_progress >= 1_499_000_000);
+
+    wait_until("two more timeouts", || {
+        sandbox.run(&mut sandbox.colltrace(&["analyze"])).stdout.contains("no call for 5.")
+    });
+    assert_eq!(sandbox.files("dumps", "").len(), 4);
+}
+
+#[test]
+fn a_library_error_dumps() {
+    let sandbox = Sandbox::new();
+    let _job = sandbox.start(&mut sandbox.host("refused_call"));
+    assert_eq!(wait_for_dump(&sandbox, "-error.dump").events.last().unwrap().result, 4);
+}
+
+#[test]
+fn each_write_to_the_pipe_dumps_and_the_first_and_latest_two_are_kept() {
+    let sandbox = Sandbox::new();
+    let job = sandbox
+        .start(sandbox.host("wait").env("COLLTRACE_PIPE", "job-").env("RANK", "7"))
+        .wait_for_output("waiting");
+    for number in 1..=5 {
+        echo_into(&sandbox, "job-7.pipe");
+        assert_eq!(wait_for_dump(&sandbox, &format!("-{number}-request.dump")).events.len(), 4);
+    }
+    job.finish().assert_survived_in_silence();
+    let kept = ["-1-request.dump", "-5-request.dump", "-6-exit.dump", ""]
+        .map(|ending| sandbox.files("dumps", ending).len());
+    assert_eq!(kept, [1, 1, 1, 3]);
+    assert!(!sandbox.path("job-7.pipe").exists());
+}
+
+#[test]
+fn a_flood_of_writes_never_blocks_the_writer() {
+    let sandbox = Sandbox::new();
+    let job = sandbox.start(&mut sandbox.host("wait")).wait_for_output("waiting");
+    let flood = "for pipe in shm/*/*rank0.pipe; do head -c 20000000 /dev/zero > $pipe; done";
+    sandbox.run(sandbox.bare("sh").args(["-c", flood])).succeeded();
+    job.finish().assert_survived_in_silence();
+    assert!((2..=3).contains(&sandbox.files("dumps", "").len()));
+}
+
+#[test]
+fn the_buffer_size_is_the_number_of_calls_kept() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .run(sandbox.host("many_calls").env("COLLTRACE_BUFFER_SIZE", " 10 "))
+        .assert_survived_in_silence();
+    let trace = &sandbox.traces()[0];
+    assert_eq!(
+        (trace.events.len(), trace.events[0].seq, trace.summary.communicators[0].collectives),
+        (10, 495, 503)
+    );
+    assert_eq!(trace.summary.life, Life::Exited(0));
+}
+
+#[test]
+fn the_next_job_saves_a_dead_ones_ring_and_takes_over_its_pipe() {
+    let sandbox = Sandbox::new();
+    // Its forked child lives on, and must not make it seem alive.
+    let ended = sandbox.run(
+        sandbox.host("fork_linger").env("COLLTRACE_DIR", "first").env("COLLTRACE_PIPE", "job-"),
+    );
+    assert!(!ended.status.success() && sandbox.files("shm", ".ring").len() == 1);
+
+    let job = sandbox
+        .start(sandbox.host("wait").env("COLLTRACE_PIPE", "job-"))
+        .wait_for_output("waiting");
+    let saved =
+        Trace::read(&wait_for("the orphan's dump", || sandbox.files("first", ".dump").pop()));
+    assert_eq!((saved.summary.life, saved.events.len()), (Life::Killed, 4));
+    echo_into(&sandbox, "job-0.pipe");
+    wait_for_dump(&sandbox, "-request.dump");
+    job.finish().assert_survived_in_silence();
+    assert_eq!(sandbox.files("", ".pipe"), Vec::<PathBuf>::new());
+    sandbox.assert_no_ring_or_pipe_is_left();
+}
+
+#[test]
+fn a_live_jobs_ring_and_pipe_are_not_taken_from_it() {
+    let sandbox = Sandbox::new();
+    let first = sandbox
+        .start(sandbox.host("wait").env("COLLTRACE_PIPE", "job-"))
+        .wait_for_output("waiting");
+    sandbox
+        .run(sandbox.host("plain").env("COLLTRACE_PIPE", "job-"))
+        .assert_survived_with_one_line(&["another process listens"]);
+    assert_eq!(sandbox.files("shm", ".ring").len(), 1);
+    echo_into(&sandbox, "job-0.pipe");
+    wait_for_dump(&sandbox, "-request.dump");
+    first.finish().assert_survived_in_silence();
+}

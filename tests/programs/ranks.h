@@ -1,0 +1,27 @@
+/* Starts the ranks of a job on the NCCL simulator. */
+#ifndef RANKS_H
+#define RANKS_H
+
+#include <nccl.h>
+#include <sys/wait.h>
+
+#include "check.h"
+
+/* Runs `work` in a process for each rank, with no launcher's variables. Returns whether all succeeded. */
+static inline int run_ranks(int count, void (*work)(int rank, ncclUniqueId id))
+{
+    ncclUniqueId id;
+    CHECK(!ncclGetUniqueId(&id));
+    for (int rank = 0; rank < count; rank++) {
+        if (fork() == 0) {
+            work(rank, id);
+            exit(0);
+        }
+    }
+    int all_succeeded = 1;
+    for (int status; wait(&status) > 0;)
+        all_succeeded &= status == 0;
+    return all_succeeded;
+}
+
+#endif
