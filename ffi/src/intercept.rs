@@ -47,6 +47,17 @@ impl Intercepted<'_> {
         self.run(true, before, after)
     }
 
+    /// The same call, for a function that runs the job's own callbacks, whose calls count as the job's.
+    pub(crate) fn with_callbacks(self, trace: impl FnOnce(Intercepted<'_>) -> c_int) -> c_int {
+        let thread = Thread::current();
+        let is_nested = thread.go_inside().is_nested;
+        let real = || {
+            let _outside = (!is_nested).then(|| thread.go_outside());
+            (self.real)()
+        };
+        trace(Intercepted { origin: self.origin, real: &real })
+    }
+
     /// For a call that is worth recording, or starting the recorder for, only by what it returns.
     #[inline(always)]
     pub(crate) fn trace_result<S>(

@@ -17,6 +17,7 @@ mod intercept;
 mod mpi;
 mod nccl;
 mod process;
+mod spawn;
 mod thread;
 
 /// A pointer or handle that is passed on and never followed.

@@ -1,6 +1,6 @@
 //! The life of this process's recorder: lazy start, fork, panic and exit.
 //!
-//! Every shell and launcher loads the library too, so loading it only registers two handlers.
+//! Every shell and launcher loads the library too, so loading it opens no file and starts no thread.
 
 use std::ffi::{c_int, c_void};
 use std::os::fd::AsRawFd;
@@ -31,6 +31,11 @@ pub(crate) fn recorder() -> Option<&'static Recorder> {
     RECORDING.load().or_else(start)
 }
 
+/// The recorder, without starting one.
+pub(crate) fn started() -> Option<&'static Recorder> {
+    STARTED.load()
+}
+
 #[cold]
 fn start() -> Option<&'static Recorder> {
     let _errno = Thread::current().keep_errno();
@@ -39,7 +44,8 @@ fn start() -> Option<&'static Recorder> {
     {
         // The library has its own copy of std, so this is not the hook of a job written in Rust.
         std::panic::set_hook(Box::new(stop_recording));
-        let recorder = std::panic::catch_unwind(Recorder::start).ok().flatten();
+        let recorder =
+            std::panic::catch_unwind(|| Recorder::start(crate::spawn::detached)).ok().flatten();
         STARTED.store(recorder);
         RECORDING.store(recorder);
         PHASE.store(SETTLED, Release);
@@ -77,14 +83,15 @@ static ON_LOAD: extern "C" fn() = {
     unsafe extern "C" {
         fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
     }
-    extern "C" fn register_handlers() {
+    extern "C" fn on_load() {
         // SAFETY: both handlers stay mapped for the life of the process.
         unsafe {
             on_exit(at_exit, std::ptr::null_mut());
             libc::pthread_atfork(None, None, Some(in_forked_child));
         }
+        crate::binding::weak::repair_at_startup();
     }
-    register_handlers
+    on_load
 };
 
 extern "C" fn at_exit(status: c_int, _: *mut c_void) {

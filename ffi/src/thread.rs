@@ -59,6 +59,11 @@ impl Thread {
         Inside { thread: self, is_nested: self.is_inside_call.replace(true) }
     }
 
+    /// The opposite, for as long as the result lives.
+    pub(crate) fn go_outside(&self) -> Inside<'_> {
+        Inside { thread: self, is_nested: self.is_inside_call.replace(false) }
+    }
+
     /// The kernel's id of the thread.
     #[inline]
     pub(crate) fn id(&self) -> u32 {

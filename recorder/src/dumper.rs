@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use colltrace_trace::dump::{self, Saved};
 use colltrace_trace::{Life, Reason};
-use crossbeam::channel::{Receiver, Sender, bounded};
+use crossbeam::queue::ArrayQueue;
+use crossbeam::sync::{Parker, Unparker};
 
 use crate::{Recorder, warn};
 
@@ -20,16 +21,18 @@ const REST_BETWEEN_DUMPS: Duration = Duration::from_millis(20);
 
 pub(crate) struct Dumper {
     /// Holds one request: a dump that has yet to start serves all that were made before it.
-    requests: (Sender<Reason>, Receiver<Reason>),
+    requests: ArrayQueue<Reason>,
+    waker: Unparker,
     is_exiting: AtomicBool,
     last_was_saved: OnceLock<bool>,
     has_warned: AtomicBool,
 }
 
 impl Dumper {
-    pub(crate) fn new() -> Dumper {
+    pub(crate) fn new(parker: &Parker) -> Dumper {
         Dumper {
-            requests: bounded(1),
+            requests: ArrayQueue::new(1),
+            waker: parker.unparker().clone(),
             is_exiting: AtomicBool::new(false),
             last_was_saved: OnceLock::new(),
             has_warned: AtomicBool::new(false),
@@ -38,7 +41,8 @@ impl Dumper {
 
     /// Never blocks.
     pub(crate) fn request(&self, reason: Reason) {
-        let _ = self.requests.0.try_send(reason);
+        let _ = self.requests.push(reason);
+        self.waker.unpark();
     }
 
     pub(crate) fn request_last(&self) {
@@ -51,9 +55,13 @@ impl Dumper {
         self.last_was_saved.get().copied()
     }
 
-    pub(crate) fn serve(&self, recorder: &Recorder) {
+    pub(crate) fn serve(&self, recorder: &Recorder, parker: &Parker) {
         let mut on_disk = VecDeque::new();
-        for requested in &self.requests.1 {
+        loop {
+            let Some(requested) = self.requests.pop() else {
+                parker.park();
+                continue;
+            };
             let is_last = self.is_exiting.load(SeqCst);
             let saved = self.save(recorder, if is_last { Reason::Exit } else { requested });
             let was_saved = saved.is_some();

@@ -22,6 +22,7 @@ mod watchdog;
 
 pub use calls::{Caller, OpenCall};
 pub use recorder::Recorder;
+pub use threads::{Spawn, Work};
 pub use warn::warn;
 
 /// A communicator in this process's ring.

@@ -9,6 +9,7 @@ use std::time::Duration;
 use colltrace_trace::places::Places;
 use colltrace_trace::ring::{Areas, Clock, Layout, Note, OwnRing};
 use colltrace_trace::{Library, Settings, orphans};
+use crossbeam::sync::Parker;
 use parking_lot::Mutex;
 
 use crate::communicators::Registry;
@@ -16,7 +17,7 @@ use crate::dumper::Dumper;
 use crate::kept_file::KeptFile;
 use crate::notebook::Notebook;
 use crate::sites::Sites;
-use crate::threads::Threads;
+use crate::threads::{Spawn, Threads};
 use crate::{identity, placement, settings, warn, watchdog};
 
 /// How long a hung dump folder may delay the job's exit.
@@ -44,7 +45,7 @@ pub struct Recorder {
 
 impl Recorder {
     /// Makes the ring and starts the threads. Returns `None` if recording is off or impossible.
-    pub fn start() -> Option<&'static Recorder> {
+    pub fn start(spawn: Spawn) -> Option<&'static Recorder> {
         let settings = settings::from_environment()?;
         let places = Places::from_environment();
         let clock = Clock::best();
@@ -61,6 +62,7 @@ impl Recorder {
             );
         })?;
         let ring: &'static OwnRing = Box::leak(Box::new(ring));
+        let parker = Parker::new();
         let recorder: &'static Recorder = Box::leak(Box::new(Recorder {
             ring: ring.areas(),
             clock,
@@ -74,14 +76,14 @@ impl Recorder {
             ring_file: ring_file.and_then(|(path, file)| KeptFile::new(path, file).ok()),
             pipe: OnceLock::new(),
             has_new_error: AtomicBool::new(false),
-            dumper: Dumper::new(),
-            threads: Threads::default(),
+            dumper: Dumper::new(&parker),
+            threads: Threads::new(spawn),
             pid: process.pid,
             is_rescuing: AtomicBool::new(true),
         }));
 
         // Without a heartbeat the process would look frozen, and be blamed for it.
-        if let Err(cause) = recorder.start_threads() {
+        if let Err(cause) = recorder.start_threads(parker) {
             warn(format_args!("cannot start the watchdog: {cause}; recording is off"));
             recorder.remove_files();
             return None;
@@ -89,11 +91,11 @@ impl Recorder {
         Some(recorder)
     }
 
-    fn start_threads(&'static self) -> std::io::Result<()> {
-        self.threads.spawn("colltrace-dump", move || self.dumper.serve(self))?;
-        self.threads.spawn("colltrace-watch", move || watchdog::watch(self))?;
+    fn start_threads(&'static self, parker: Parker) -> std::io::Result<()> {
+        self.threads.spawn(c"colltrace-dump", move || self.dumper.serve(self, &parker))?;
+        self.threads.spawn(c"colltrace-watch", move || watchdog::watch(self))?;
         // On its own thread, since another job's dump folder may hang.
-        let rescue = self.threads.spawn("colltrace-tidy", move || {
+        let rescue = self.threads.spawn(c"colltrace-tidy", move || {
             orphans::rescue(&self.places, Some(&self.file_stem), |_| true);
             self.is_rescuing.store(false, Relaxed);
         });

@@ -45,6 +45,15 @@ impl Recorder {
         }
     }
 
+    /// Forgets the addresses that are no longer in use. Their sites stay in the ring.
+    pub fn retain_sites(&self, is_loaded: impl Fn(usize) -> bool) {
+        let table = KeyTable::new(&*self.sites.addresses);
+        for (at, _) in table.entries().filter(|&(_, address)| !is_loaded(address as usize)) {
+            self.sites.ids[at].store(0, Relaxed);
+            table.remove(at);
+        }
+    }
+
     #[cold]
     fn add_site(&self, address: usize) -> SiteId {
         if self.sites.is_full.load(Relaxed) {

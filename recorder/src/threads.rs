@@ -1,36 +1,46 @@
 //! Our threads, which take none of the job's signals and do not keep it alive.
 
+use std::ffi::CStr;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
-use std::{fs, io, panic, thread};
+use std::{fs, io, panic};
 
 use nix::sys::signal::{SigSet, SigmaskHow};
 
-const STACK_BYTES: usize = 256 << 10;
+/// What a thread does. It uses no thread-local value that has a destructor, since registering one
+/// takes the loader's lock.
+pub type Work = Box<dyn FnOnce() + Send>;
 
-#[derive(Default)]
+/// Starts a thread with this name.
+pub type Spawn = fn(&'static CStr, Work) -> io::Result<()>;
+
 pub(crate) struct Threads {
+    spawn: Spawn,
     /// Never more than the number that the kernel counts.
     running: AtomicUsize,
 }
 
 impl Threads {
+    pub(crate) fn new(spawn: Spawn) -> Threads {
+        Threads { spawn, running: AtomicUsize::new(0) }
+    }
+
     pub(crate) fn spawn(
         &'static self,
-        name: &str,
+        name: &'static CStr,
         work: impl FnOnce() + Send + 'static,
     ) -> io::Result<()> {
+        let counted = || {
+            self.running.fetch_add(1, SeqCst);
+            // The panic hook has reported it and stopped the recording.
+            let _ = panic::catch_unwind(panic::AssertUnwindSafe(work));
+            self.running.fetch_sub(1, SeqCst);
+        };
         // A thread inherits its creator's mask, so there is no moment at which it could take a signal.
         let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
-        let spawned =
-            thread::Builder::new().name(name.into()).stack_size(STACK_BYTES).spawn(|| {
-                self.running.fetch_add(1, SeqCst);
-                // The panic hook has reported it and stopped the recording.
-                let _ = panic::catch_unwind(panic::AssertUnwindSafe(work));
-                self.running.fetch_sub(1, SeqCst);
-            });
+        let spawned = (self.spawn)(name, Box::new(counted));
         mask.thread_set_mask()?;
-        spawned.map(drop)
+        spawned
     }
 
     /// Whether the job's main thread has left by `pthread_exit` and all its others have ended.

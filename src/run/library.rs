@@ -7,6 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use anyhow::{Context, ensure};
 
 pub(super) const PRELOAD: &str = "LD_PRELOAD";
+pub(super) const SANITIZER_OPTIONS: &str = "ASAN_OPTIONS";
 const FILE_NAME: &str = "libcolltrace.so";
 
 /// The value for `LD_PRELOAD`: the user's own list, with ours once at its end.
@@ -34,4 +35,11 @@ pub(super) fn preload_list() -> anyhow::Result<OsString> {
         list.push(library);
     }
     Ok(list)
+}
+
+/// A program built with AddressSanitizer refuses to start behind any preload, unless it is told not to mind.
+pub(super) fn sanitizer_options() -> OsString {
+    let mut options = OsString::from("verify_asan_link_order=0:");
+    options.push(env::var_os(SANITIZER_OPTIONS).unwrap_or_default());
+    options
 }

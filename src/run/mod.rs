@@ -67,6 +67,8 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     );
     job.envs(arguments.timeout.map(|seconds| (places::TIMEOUT_VARIABLE, seconds.to_string())));
 
+    job.env(library::SANITIZER_OPTIONS, library::sanitizer_options());
+
     let relay = signals::Relay::new().context("cannot handle signals")?;
     tree::adopt_orphans();
     let child = match job.spawn() {

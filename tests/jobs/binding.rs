@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use colltrace_trace::State;
 
-use crate::support::{Sandbox, build};
+use crate::support::{Sandbox, build, wait_until};
 
 fn compile(name: &str, source: &str, more: &[&str]) -> PathBuf {
     let (compiler, source) = (
@@ -61,6 +61,23 @@ fn another_dlsym_hook_works_on_either_side() {
 }
 
 #[test]
+fn calls_and_dumps_work_while_the_loader_is_locked() {
+    let (sandbox, plugin) = (
+        Sandbox::new(),
+        compile("constructor.so", "constructor.c", &["-shared", &copy_of_library(1)]),
+    );
+    let mut host = sandbox.preloaded(build::python());
+    host.args(["-c", "import _ctypes, sys; _ctypes.dlclose(_ctypes.dlopen(sys.argv[1]))"])
+        .arg(plugin);
+    let job = sandbox.start(host.env("COLLTRACE_TIMEOUT_SEC", "0.2"));
+    wait_until("a dump from inside the constructor", || {
+        sandbox.files("dumps", "-silence.dump").len() == 1
+    });
+    assert_eq!(job.finish().succeeded().stdout, "constructor\ndestructor\n");
+    assert_eq!(sandbox.traces()[0].counts(), [1, 2]);
+}
+
+#[test]
 fn an_exception_passes_through_a_wrapper() {
     let (sandbox, program) =
         (Sandbox::new(), compile("exception", "exception.cpp", &[&copy_of_library(1)]));
@@ -80,7 +97,7 @@ fn the_library_exports_only_wrappers_and_needs_no_vendor() {
         .lines()
         .filter(|name| !name.starts_with("MPI_") && !name.starts_with("nccl"))
         .collect();
-    assert_eq!(others, ["dlsym"]);
+    assert_eq!(others, ["dlclose", "dlsym"]);
 
     let dynamic = list("readelf", &["--dynamic"]);
     let needed: Vec<&str> = dynamic.lines().filter(|line| line.contains("NEEDED")).collect();

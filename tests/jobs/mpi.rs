@@ -85,7 +85,10 @@ impl Cluster {
     /// MPICH kills the survivors within milliseconds, which can be too soon to tell.
     fn assert_dead_or_too_soon_to_tell(&self, analysis: &Analysis, site: &str) {
         if self.mpi == Mpi::Mpich && analysis.verdict() == "inconclusive" {
-            analysis.assert_is("inconclusive", &[]);
+            assert!(
+                analysis.assert_is("inconclusive", &[]).ranks("suspects").contains(&CULPRIT),
+                "{analysis}"
+            );
         } else {
             analysis.assert_is("dead", &[CULPRIT]).assert_shows(CULPRIT, FAULTS, site);
         }
@@ -221,6 +224,14 @@ on_both! {
 
     fn two_receives_that_face_each_other_are_a_deadlock(cluster) {
         cluster.diagnose("deadlock").assert_is("deadlock", &[CULPRIT]);
+    }
+
+    fn ranks_that_wait_in_a_one_sided_call_are_not_blamed(cluster) {
+        cluster.diagnose("fence").assert_is("inconclusive", &[]);
+    }
+
+    fn a_call_from_a_callback_counts(cluster) {
+        cluster.diagnose("callback").assert_is("healthy", &[]);
     }
 
     fn a_hung_job_that_is_killed_whole_before_any_timeout_keeps_its_verdict(cluster) {

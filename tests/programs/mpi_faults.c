@@ -103,6 +103,39 @@ static void ping_pong(void)
     MPI_Barrier(MPI_COMM_WORLD);
 }
 
+/* Rank 2 skips a fence, so that the others wait where the tracer cannot follow. */
+static void one_sided(void)
+{
+    static MPI_Win window;
+    float *memory;
+    if (step == 0)
+        MPI_Win_allocate(sizeof *memory, sizeof *memory, MPI_INFO_NULL, MPI_COMM_WORLD, &memory, &window);
+    if (!strikes("fence"))
+        MPI_Win_fence(0, window);
+    MPI_Allreduce(in, out, COUNT, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+}
+
+static int barrier_on_delete(MPI_Comm comm, int key, void *value, void *extra)
+{
+    (void)comm, (void)key, (void)value, (void)extra;
+    return MPI_Barrier(MPI_COMM_WORLD);
+}
+
+/* No mistake: rank 2 makes its call from a callback, inside another call. */
+static void callback(void)
+{
+    if (!strikes("callback")) {
+        MPI_Barrier(MPI_COMM_WORLD);
+        return;
+    }
+    int key;
+    MPI_Comm own;
+    MPI_Comm_dup(MPI_COMM_SELF, &own);
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, barrier_on_delete, &key, NULL);
+    MPI_Comm_set_attr(own, key, NULL);
+    MPI_Comm_free(&own);
+}
+
 int main(int argc, char **argv)
 {
     fault = argv[1];
@@ -118,6 +151,10 @@ int main(int argc, char **argv)
             break;
         if (is("cascade"))
             cascade(pair);
+        else if (is("fence"))
+            one_sided();
+        else if (is("callback"))
+            callback();
         else if (is("splits"))
             splits();
         else if (is("deadlock"))

@@ -125,6 +125,9 @@ operations! {
         111 CommRevoke "comm_revoke",
         112 CommSuspend "comm_suspend",
         113 CommResume "comm_resume",
+        114 OneSided "one_sided_call",
+        115 File "file_call",
+        116 BufferDetach "buffer_detach",
     }
     Local {
         120 Abort "abort",

@@ -1,7 +1,7 @@
 //! The ring through its public face: laps, overflow, and readers that race with writers.
 
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use colltrace_trace::folder::{Folder, Trust};
 use colltrace_trace::ring::{
@@ -55,34 +55,28 @@ fn assert_whole(event: &Event) {
 }
 
 #[test]
-fn a_reader_racing_with_writers_never_accepts_a_torn_event() {
-    const ROUNDS_WITH_A_RACE: usize = 40;
+fn snapshots_of_a_ring_that_threads_are_writing_hold_only_whole_events() {
+    const LAPS: u64 = 50;
     let ring = ring_keeping(4096);
     let areas = ring.areas();
-    let (next_mark, done) = (AtomicU64::new(1), AtomicBool::new(false));
+    let next_mark = AtomicU64::new(1);
+    let marks = || {
+        std::iter::repeat_with(|| next_mark.fetch_add(1, Relaxed))
+            .take_while(|&mark| mark < LAPS * 4096)
+    };
+    let whole_events = || {
+        let snapshot = areas.snapshot(Reason::Ring, Life::Running).unwrap();
+        snapshot.summary.pending.iter().for_each(assert_whole);
+        snapshot.settled_events().inspect(assert_whole).count()
+    };
     std::thread::scope(|threads| {
-        for _ in 0..4 {
-            threads.spawn(|| {
-                while !done.load(Relaxed) {
-                    record(&areas, next_mark.fetch_add(1, Relaxed));
-                }
-            });
+        let writers =
+            [(); 4].map(|()| threads.spawn(|| marks().for_each(|mark| record(&areas, mark))));
+        while writers.iter().any(|writer| !writer.is_finished()) {
+            whole_events();
         }
-        let reader = threads.spawn(|| {
-            // Only a round in which slots were overwritten under the reader proves anything.
-            let raced = |_: &u32| {
-                let snapshot = areas.snapshot(Reason::Ring, Life::Running).unwrap();
-                snapshot.summary.pending.iter().for_each(assert_whole);
-                let before = next_mark.load(Relaxed);
-                let accepted = snapshot.settled_events().inspect(assert_whole).count();
-                accepted > 0 && next_mark.load(Relaxed) > before
-            };
-            (0..100_000).filter(raced).take(ROUNDS_WITH_A_RACE).count()
-        });
-        let rounds = reader.join();
-        done.store(true, Relaxed);
-        assert_eq!(rounds.unwrap(), ROUNDS_WITH_A_RACE);
     });
+    assert_eq!(whole_events(), 4096);
 }
 
 #[test]

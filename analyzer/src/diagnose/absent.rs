@@ -77,9 +77,9 @@ pub(super) fn omission(case: &Case<'_>, rank: Rank, edge: &Edge<'_>) -> String {
     let is_holding = case.graph.obstacles[edge.obstacle].cause == Cause::Holding;
     match made.call.call.op.kind() {
         _ if is_holding => format!("never finished its part of {call}"),
-        OpKind::Send => format!("never received what rank {} sends in {call}", made.rank),
+        OpKind::Send => format!("never received {}", describe::message(job, made, "from")),
         OpKind::Receive | OpKind::Probe => {
-            format!("never sent what rank {} waits for in {call}", made.rank)
+            format!("never sent {}", describe::message(job, made, "to"))
         }
         _ if is_in_open_group(job, rank) => {
             format!("never ended the group that would launch {call}")

@@ -38,7 +38,7 @@ pub(super) fn report(case: &mut Case<'_>) {
 
         let strays = left_their_pattern(case, &edges).or_else(|| outnumbered(case, &edges));
         finding.advice = match &strays {
-            Some(strays) => format!("Look at {}, which took the calls in another order than usual.", phrases::ranks(strays)),
+            Some(strays) => format!("Look at {} for a change in the usual order of calls.", phrases::ranks(strays)),
             None => "Make these ranks take their calls in one common order, or post the sends and receives together.".into(),
         };
         match strays {

@@ -56,6 +56,19 @@ pub(super) fn call(job: &Job, made: Made<'_>) -> String {
     text
 }
 
+/// The message of a send or receive as its other end sees it, such as `message #3 to rank 2 on tp {2-3}`.
+pub(super) fn message(job: &Job, made: Made<'_>, preposition: &str) -> String {
+    let message = if made.call.track.is_some() {
+        format!("message #{}", made.call.seq)
+    } else {
+        "a message".into()
+    };
+    let on = job
+        .seat(made.record, made.call.comm)
+        .map_or(String::new(), |(seat, _)| format!(" on {}", group(seat)));
+    format!("{message} {preposition} rank {}{on}", made.rank)
+}
+
 /// Such as `f32 x 4096, sum`.
 pub(super) fn arguments(call: &Call) -> String {
     let is_message = matches!(call.op.kind(), OpKind::Send | OpKind::Receive | OpKind::Probe);

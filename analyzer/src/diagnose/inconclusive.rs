@@ -20,6 +20,21 @@ pub(super) fn report(case: &mut Case<'_>) {
     if finding.suspects.is_empty() {
         finding.suspects = first_to_end(case);
     }
+    // Of ranks that were killed together, any that ended outside a call may have been the first. If
+    // none did, any at all.
+    if graph.edges.iter().all(|edge| !edge.wait.is_long(job)) && first_to_end(case).is_empty() {
+        let killed = job
+            .ranks()
+            .filter(|(_, record)| record.summary.life == Life::Killed && !record.has_finished())
+            .map(|(rank, _)| rank);
+        let (outside, inside): (Vec<Rank>, Vec<Rank>) =
+            killed.partition(|&rank| graph.edges_from(rank).is_empty());
+        finding.suspects = sorted(finding.suspects.into_iter().chain(if outside.is_empty() {
+            inside
+        } else {
+            outside
+        }));
+    }
     finding.evidence = describe::standings(job, &finding.suspects);
     if let Some(longest) = graph.edges.iter().map(|edge| edge.wait.age).max() {
         let rows =
@@ -83,13 +98,6 @@ fn doubt(case: &Case<'_>) -> Option<(String, &'static str)> {
             ),
         });
     }
-    if let Some(killed) =
-        ranks_where(&|record| record.summary.life == Life::Killed && !record.has_finished())
-    {
-        let summary =
-            format!("{} ended abruptly, with no sign of who was at fault", phrases::ranks(&killed));
-        return Some((summary, "The launcher's log may name the rank that ended first."));
-    }
     if has_long_wait(Cause::Unknown)
         || has_long_wait(Cause::Unrecorded)
         || has_long_wait(Cause::Stalled)
@@ -98,6 +106,13 @@ fn doubt(case: &Case<'_>) -> Option<(String, &'static str)> {
             "ranks wait in calls that the trace cannot follow".into(),
             "Look at the calls below, and at what their partners are doing.",
         ));
+    }
+    if let Some(killed) =
+        ranks_where(&|record| record.summary.life == Life::Killed && !record.has_finished())
+    {
+        let summary =
+            format!("{} ended abruptly, with no sign of who was at fault", phrases::ranks(&killed));
+        return Some((summary, "The launcher's log may name the rank that ended first."));
     }
     if let Some(frozen) = ranks_where(&|record| record.summary.life == Life::Frozen) {
         return Some((

@@ -2,7 +2,8 @@
 
 use std::ffi::{CStr, c_char, c_void};
 
-use super::symbol::{Symbol, visible_from};
+use super::scope::Definitions;
+use super::symbol::Symbol;
 use super::{loader, thunks, weak};
 use crate::intercept::harmlessly;
 use crate::thread::Thread;
@@ -53,7 +54,7 @@ fn look_up(symbol: &Symbol, handle: *mut c_void, caller: usize) -> Option<usize>
     let real = if loader::is_ours(found) {
         // The global scope led to our export, which must not pass for a function that is not there.
         let real = if handle == libc::RTLD_DEFAULT {
-            visible_from(caller, name)
+            Definitions::of(name).visible_from(caller)
         } else {
             loader::behind_us(name)
         };

@@ -1,7 +1,6 @@
 //! Asking the dynamic loader, without going through our own `dlsym` or leaving an error behind.
 
-use std::ffi::{CStr, CString, c_char, c_void};
-use std::ops::{ControlFlow, Range};
+use std::ffi::{CStr, c_char, c_void};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -51,20 +50,25 @@ fn look_up(handle: *mut c_void, name: &CStr) -> Option<usize> {
     address
 }
 
-/// The first definition in the global scope.
-pub(super) fn global(name: &CStr) -> Option<usize> {
-    look_up(libc::RTLD_DEFAULT, name)
-}
-
 /// The definition that follows ours in the global scope.
 pub(super) fn behind_us(name: &CStr) -> Option<usize> {
     look_up(libc::RTLD_NEXT, name)
 }
 
+/// The definition in the loaded object with this path.
+pub(super) fn in_object(path: &CStr, name: &CStr) -> Option<usize> {
+    // SAFETY: the path ends in a zero. The handle is never closed, which keeps the address valid.
+    let handle = unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
+    clear_error();
+    (!handle.is_null()).then(|| look_up(handle, name))?
+}
+
+pub(super) fn is_us(object: &Object<'_>) -> bool {
+    object.extent().contains(&(is_us as *const () as usize))
+}
+
 pub(super) fn is_ours(address: usize) -> bool {
-    objects::containing(address, |object| {
-        object.extent().contains(&(is_ours as *const () as usize))
-    }) == Some(true)
+    objects::containing(address, is_us) == Some(true)
 }
 
 pub(super) fn address_in_loader() -> usize {
@@ -75,59 +79,4 @@ pub(super) fn address_in_loader() -> usize {
 fn clear_error() {
     // SAFETY: it has no preconditions.
     unsafe { libc::dlerror() };
-}
-
-/// An object that was loaded when we looked.
-pub(super) struct Loaded {
-    pub(super) name: CString,
-    pub(super) extent: Range<usize>,
-}
-
-/// Keeps an object loaded.
-pub(super) struct Held(*mut c_void);
-
-impl Loaded {
-    pub(super) fn new(object: &Object<'_>) -> Loaded {
-        Loaded { name: object.name.to_owned(), extent: object.extent() }
-    }
-
-    /// In the order of loading.
-    pub(super) fn all() -> Vec<Loaded> {
-        let mut all = Vec::new();
-        objects::for_each(|object| {
-            all.push(Loaded::new(object));
-            ControlFlow::Continue(())
-        });
-        all
-    }
-
-    pub(super) fn containing(address: usize) -> Option<Loaded> {
-        objects::containing(address, Loaded::new)
-    }
-
-    /// Opens it again, unless it has gone.
-    pub(super) fn hold(&self) -> Option<Held> {
-        let name = if self.name.is_empty() { std::ptr::null() } else { self.name.as_ptr() };
-        // SAFETY: the name is null or ends in a zero, and with RTLD_NOLOAD no code runs.
-        let handle = unsafe { libc::dlopen(name, libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
-        clear_error();
-        (!handle.is_null()).then(|| Held(handle))
-    }
-
-    /// The first definition in it or in the libraries that it needs.
-    pub(super) fn look_up(&self, name: &CStr) -> Option<usize> {
-        look_up(self.hold()?.0, name)
-    }
-}
-
-impl Drop for Held {
-    fn drop(&mut self) {
-        // SAFETY: the handle is open, and is closed only here.
-        unsafe { libc::dlclose(self.0) };
-    }
-}
-
-/// Keeps the code at `address` mapped for good, since we are about to remember the address.
-pub(super) fn pin(address: usize) {
-    std::mem::forget(Loaded::containing(address).and_then(|object| object.hold()));
 }

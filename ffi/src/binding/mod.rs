@@ -5,11 +5,14 @@
 //! Both lead to one wrapper.
 
 mod dlsym;
+mod elf;
 mod loader;
+mod scope;
 pub(crate) mod stubs;
 mod symbol;
 mod thunks;
-mod weak;
+pub(crate) mod unload;
+pub(crate) mod weak;
 
 pub(crate) use symbol::{Origin, Symbol};
 

@@ -5,11 +5,10 @@ use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use colltrace_recorder::warn;
+use colltrace_recorder::{objects, warn};
 use crossbeam::atomic::AtomicCell;
 
-use super::loader::{self, Loaded};
-use super::weak;
+use super::scope::Definitions;
 use crate::intercept::harmlessly;
 use crate::thread::Thread;
 
@@ -54,8 +53,7 @@ impl Symbol {
         Symbol { name: name_with_zero.as_ptr().cast(), wrapper, routes: AtomicCell::new(None) }
     }
 
-    /// The symbol with exactly this name. It neither allocates nor locks.
-    pub(super) fn named(name: &CStr) -> Option<&'static Symbol> {
+    pub(super) fn all() -> &'static [Symbol] {
         unsafe extern "C" {
             static __start_colltrace_symbols: u8;
             static __stop_colltrace_symbols: u8;
@@ -64,10 +62,14 @@ impl Symbol {
             (&raw const __start_colltrace_symbols, &raw const __stop_colltrace_symbols);
         let count = (stop as usize - start as usize) / size_of::<Symbol>();
         // SAFETY: the section holds nothing but the `Symbol`s that `wrap!` puts there.
-        let all: &[Symbol] = unsafe { std::slice::from_raw_parts(start.cast(), count) };
+        unsafe { std::slice::from_raw_parts(start.cast(), count) }
+    }
+
+    /// The symbol with exactly this name. It neither allocates nor locks.
+    pub(super) fn named(name: &CStr) -> Option<&'static Symbol> {
         // SAFETY: a name has at least its ending zero.
         let starts_alike = |symbol: &&Symbol| unsafe { *symbol.name == *name.as_ptr() };
-        all.iter().filter(starts_alike).find(|symbol| symbol.name() == name)
+        Symbol::all().iter().filter(starts_alike).find(|symbol| symbol.name() == name)
     }
 
     pub(super) fn name(&self) -> &'static CStr {
@@ -93,9 +95,7 @@ impl Symbol {
     #[cold]
     fn add_route(&self, caller: usize) -> Option<usize> {
         harmlessly(Thread::current(), || {
-            weak::repair_before_first_call_from(caller);
-            let Some(real) = visible_from(caller, self.name()).or_else(|| anywhere(self.name()))
-            else {
+            let Some(real) = Definitions::of(self.name()).for_call_from(caller) else {
                 static HAS_WARNED: AtomicBool = AtomicBool::new(false);
                 if !HAS_WARNED.swap(true, Relaxed) {
                     warn(format_args!(
@@ -105,51 +105,30 @@ impl Symbol {
                 }
                 return None;
             };
-            loader::pin(real);
             // Generated code is in no object.
-            let callers = Loaded::containing(caller)
-                .map_or(caller & !0xffff..(caller | 0xffff) + 1, |object| object.extent);
-            // A route that a racing thread overwrites is merely found again.
-            self.routes.store(Some(Box::leak(Box::new(Route {
-                callers,
-                real,
-                next: self.routes.load(),
-            }))));
+            let callers = objects::containing(caller, |object| object.extent())
+                .unwrap_or(caller & !0xffff..(caller | 0xffff) + 1);
+            self.push_route(callers, real);
             Some(real)
         })
     }
-}
 
-/// What the code at `caller` would be bound to if we were not there.
-pub(super) fn visible_from(caller: usize, name: &CStr) -> Option<usize> {
-    let objects = Loaded::all();
-    let position = |address| objects.iter().position(|object| object.extent.contains(&address));
-    let global = loader::behind_us(name);
-    // The global scope comes first, but only as it stood when the caller was loaded. Objects up to
-    // the loader itself came with the program, and so did every preload.
-    let at_startup = position(loader::address_in_loader());
-    global
-        .filter(|&global| position(global) < position(caller).max(at_startup))
-        .or_else(|| {
-            objects[position(caller)?].look_up(name).filter(|&own| !is_ahead_of_us(own, name))
-        })
-        .or(global)
-}
+    /// A route that a racing thread overwrites is merely found again.
+    fn push_route(&self, callers: Range<usize>, real: usize) {
+        self.routes.store(Some(Box::leak(Box::new(Route {
+            callers,
+            real,
+            next: self.routes.load(),
+        }))));
+    }
 
-/// For a caller that is hidden by a tail call or a foreign-function library. A copy that some
-/// object links is likelier to be meant than one that was only opened by name.
-fn anywhere(name: &CStr) -> Option<usize> {
-    let objects = Loaded::all();
-    let found = objects.iter().filter_map(|object| {
-        let real = object.look_up(name).filter(|&real| !is_ahead_of_us(real, name))?;
-        Some((object.extent.contains(&real), real))
-    });
-    found.min_by_key(|&(is_its_own, _)| is_its_own).map(|(_, real)| real)
-}
-
-/// Another tool's wrapper that stands ahead of ours is what called us. Calling it back would loop.
-fn is_ahead_of_us(address: usize, name: &CStr) -> bool {
-    Symbol::named(name).is_some() && loader::global(name) == Some(address)
+    /// Drops all routes if an end of any of them is gone. They are found again when needed.
+    pub(super) fn retain_routes(&self, is_loaded: impl Fn(usize) -> bool) {
+        let mut routes = std::iter::successors(self.routes.load(), |route| route.next);
+        if !routes.all(|route| is_loaded(route.callers.start) && is_loaded(route.real)) {
+            self.routes.store(None);
+        }
+    }
 }
 
 impl Origin {
@@ -158,24 +137,27 @@ impl Origin {
     /// # Safety
     /// `F` is the type of a pointer to that function.
     pub(crate) unsafe fn sibling<F: Copy>(self, name: &CStr) -> Option<F> {
-        // The real function may be another tool's wrapper, which need not link the library.
-        let address = Loaded::containing(self.real)
-            .and_then(|library| library.look_up(name))
-            .or_else(|| visible_from(self.return_address, name))?;
+        let address = self.beside_real(&Definitions::of(name))?;
         // SAFETY: the caller vouches for the type.
         Some(unsafe { std::mem::transmute_copy(&address) })
     }
 
     /// The address of one of the library's variables. The executable may have its own copy of it.
     pub(crate) fn variable(self, name: &CStr) -> Option<usize> {
-        // SAFETY: an address is all that is asked for.
-        unsafe { self.sibling(name) }.map(|own| loader::global(name).unwrap_or(own))
+        let definitions = Definitions::of(name);
+        self.beside_real(&definitions).map(|own| definitions.in_executable().unwrap_or(own))
     }
 
     /// The file that the real function is in.
     pub(crate) fn library_path(self) -> String {
-        Loaded::containing(self.real)
-            .map(|object| object.name.to_string_lossy().into_owned())
+        objects::containing(self.real, |object| object.name.to_string_lossy().into_owned())
             .unwrap_or_default()
+    }
+
+    /// The real function may be another tool's wrapper, which need not link the library.
+    fn beside_real(self, definitions: &Definitions<'_>) -> Option<usize> {
+        definitions
+            .in_scope_of(self.real)
+            .or_else(|| definitions.for_call_from(self.return_address))
     }
 }

@@ -1,7 +1,7 @@
 //! Making and freeing communicators, and giving each an identity without sending a message.
 //!
 //! A communicator made by a collective of its parent is known by the parent, the number of that
-//! collective among those that make communicators, and the world rank of its own rank 0. Any other
+//! collective, and the world rank of its own rank 0. Any other
 //! is known by its members, and by how many the same members have made before.
 
 use std::ffi::{CStr, c_char, c_int};
@@ -84,8 +84,8 @@ wrap! {
     fn MPI_Comm_idup_with_info(comm: Handle, info: Handle, out: Out, request: *mut Handle)
         |call| make(call, Call::new(Op::CommDup).flagged(CallFlags::NONBLOCKING), Kinship::Same, comm, out, Some(request));
     fn MPI_Comm_create_group(comm: Handle, group: Handle, tag: c_int, out: Out) |call| make_for_group(call, comm, group, tag, out);
-    fn MPI_Comm_free(comm: *mut Handle) |call| free(call, comm);
-    fn MPI_Comm_disconnect(comm: *mut Handle) |call| free(call, comm);
+    fn MPI_Comm_free(comm: *mut Handle) |call| call.with_callbacks(|call| free(call, comm));
+    fn MPI_Comm_disconnect(comm: *mut Handle) |call| call.with_callbacks(|call| free(call, comm));
     fn MPI_Comm_set_name(comm: Handle, name: *const c_char) |call| trace(
         call,
         |_, mpi| mpi.communicator(comm),
@@ -105,31 +105,34 @@ unsafe fn make(
 ) -> c_int {
     let before = |context: &Context, mpi: &Mpi| {
         let parent = mpi.communicator(parent);
-        Some((context.enter(parent, &call), parent))
+        let open = context.enter(parent, &call);
+        Some((
+            open,
+            parent.map(|parent| (parent, hash::mix(parent.identity(), parent.progress().0))),
+        ))
     };
-    let after = |_: &Context, mpi: &Mpi, (open, parent): (OpenCall, Option<Comm>), result| {
-        // SAFETY: the caller vouches for the pointers, and they are read only after a success.
-        unsafe {
-            if result == SUCCESS {
-                // Ranks that get no communicator count the call too.
-                let lineage = parent
-                    .map(|parent| (parent, hash::mix(parent.identity(), parent.count_child())));
-                let key = mpi.abi.key_at(out, 0);
-                if key != mpi.abi.null_comm {
-                    mpi.recorder.bind(
-                        key,
-                        lineage
-                            .and_then(|(parent, birth)| mpi.add_child(key, parent, birth, kinship)),
-                    );
+    let after =
+        |_: &Context, mpi: &Mpi, (open, lineage): (OpenCall, Option<(Comm, u64)>), result| {
+            // SAFETY: the caller vouches for the pointers, and they are read only after a success.
+            unsafe {
+                if result == SUCCESS {
+                    let key = mpi.abi.key_at(out, 0);
+                    if key != mpi.abi.null_comm {
+                        mpi.recorder.bind(
+                            key,
+                            lineage.and_then(|(parent, birth)| {
+                                mpi.add_child(key, parent, birth, kinship)
+                            }),
+                        );
+                    }
+                }
+                match request {
+                    Some(request) => mpi.follow(Request::of(open), request, result),
+                    None => mpi.end(open, result),
                 }
             }
-            match request {
-                Some(request) => mpi.follow(Request::of(open), request, result),
-                None => mpi.end(open, result),
-            }
-        }
-    };
-    trace(intercepted, before, after)
+        };
+    intercepted.with_callbacks(|call| trace(call, before, after))
 }
 
 /// Only the group's members make this call, so it is no collective of the parent.

@@ -14,7 +14,7 @@ use crate::intercept::Context;
 wrap! {
     fn MPI_Init(argc: Opaque, argv: Opaque) |call| trace(call, enter_init, end_init);
     fn MPI_Init_thread(argc: Opaque, argv: Opaque, wanted: c_int, provided: Opaque) |call| trace(call, enter_init, end_init);
-    fn MPI_Finalize() |call| trace(call, enter_finalize, end_finalize);
+    fn MPI_Finalize() |call| call.with_callbacks(|call| trace(call, enter_finalize, end_finalize));
     // Error handlers abort from inside another call.
     fn MPI_Abort(comm: Handle, code: c_int) |call| call.trace_even_if_nested(
         |context| {

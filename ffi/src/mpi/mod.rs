@@ -11,14 +11,17 @@ mod lifetime;
 mod messages;
 mod queries;
 mod requests;
+mod untraced;
 mod waits;
 
 use std::ffi::c_int;
 use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
 
 use colltrace_recorder::{Comm, OpenCall, Recorder, warn};
 use colltrace_trace::State;
 
+use crate::binding::unload;
 use crate::intercept::{Context, Intercepted};
 use abi::{Abi, Handle};
 use queries::Queries;
@@ -43,8 +46,10 @@ impl Mpi {
     fn of(context: &Context) -> Option<&'static Mpi> {
         static MPI: OnceLock<Option<Mpi>> = OnceLock::new();
         let mpi = MPI.get_or_init(|| Mpi::recognize(context)).as_ref();
-        // In a forked child, the requests are the parent's.
-        mpi.filter(|mpi| std::ptr::eq(mpi.recorder, context.recorder))
+        // In a forked child, the requests are the parent's. After an unload, the addresses are stale.
+        mpi.filter(|mpi| {
+            std::ptr::eq(mpi.recorder, context.recorder) && unload::WATCHED.load(Relaxed) != 0
+        })
     }
 
     #[cold]
@@ -56,6 +61,7 @@ impl Mpi {
             ));
             return None;
         };
+        unload::WATCHED.store(queries.address(), Relaxed);
         let library = context.recorder.add_library(queries.describe_library(context.origin));
         Some(Mpi { recorder: context.recorder, abi, queries, library, requests: Requests::new() })
     }

@@ -57,6 +57,11 @@ impl Queries {
         }
     }
 
+    /// Some address in the library.
+    pub(super) fn address(&self) -> usize {
+        self.type_size as usize
+    }
+
     pub(super) fn describe_library(&self, origin: Origin) -> Library {
         /// Twice MPICH's limit, which is the larger.
         const ROOM: usize = 16 << 10;

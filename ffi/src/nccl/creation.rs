@@ -134,10 +134,10 @@ fn from_id(
 fn split(context: &Context, parent: Opaque, colour: c_int, name: String) -> (OpenCall, Plan) {
     let parent = communicator(context, parent);
     let mut new = template(context, parent, name);
-    if let Some(parent) = parent {
-        new.identity = hash::of_words([parent.identity(), parent.count_child(), colour as u64]);
-    }
     let call = enter(context, parent, &Call { tag: colour, ..Call::new(Op::CommSplit) });
+    if let Some(parent) = parent {
+        new.identity = hash::of_words([parent.identity(), parent.progress().0, colour as u64]);
+    }
     (call, if colour == NO_COLOUR { Plan::Nothing } else { Plan::ToAsk(new) })
 }
 

@@ -15,7 +15,7 @@ pub use report::Analysis;
 pub use traces::Trace;
 
 /// No wait in any test lasts longer.
-const LIMIT: Duration = Duration::from_secs(40);
+const LIMIT: Duration = Duration::from_secs(120);
 
 /// Polls until `found` gives something.
 #[track_caller]

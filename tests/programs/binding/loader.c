@@ -8,6 +8,9 @@
 
 typedef int AllReduce(void *, void *, unsigned long, int, int, void *, void *);
 
+/* The tracer exports this name, and no library has it. */
+int ncclAlltoAll(void) __attribute__((weak));
+
 static unsigned long calls;
 
 static void *load(const char *path, int scope)
@@ -38,7 +41,21 @@ static void check_is_missing(void *handle, const char *name)
 
 int main(void)
 {
+    CHECK(!ncclAlltoAll);
     check_is_missing(RTLD_DEFAULT, "ncclAllReduce");
+
+    /* A plugin may be loaded where another one was, and a first call must keep the job's dlerror. */
+    for (int mark = 1; mark <= 2; mark++) {
+        void *plugin = load(mark == 1 ? "./plugin1.so" : "./plugin2.so", RTLD_LOCAL);
+        int (*call)(unsigned long) = dlsym(plugin, "call_linked");
+        CHECK(!dlopen("./missing.so", RTLD_NOW));
+        CHECK(call(++calls) == mark);
+        const char *error = dlerror();
+        CHECK(error && strstr(error, "missing.so"));
+        dlclose(plugin);
+        CHECK(!dlopen("./libcopy1.so", RTLD_NOW | RTLD_NOLOAD));
+    }
+
     void *first = load("./plugin1.so", RTLD_LOCAL), *second = load("./plugin2.so", RTLD_LOCAL);
     for (int round = 0; round < 2; round++) {
         CHECK(ask(second, "call_linked", ++calls) == 2 && ask(first, "call_linked", ++calls) == 1);

@@ -4,8 +4,6 @@
 
 typedef int AllReduce(void *, void *, unsigned long, int, int, void *, void *);
 AllReduce ncclAllReduce;
-/* The tracer exports this name, and the library lacks it. */
-int ncclAlltoAll(void) __attribute__((weak));
 
 int plugin_secret = 5;
 
@@ -33,5 +31,5 @@ int sees_own_scope(unsigned long unused)
 int sees_missing_function(unsigned long unused)
 {
     (void)unused;
-    return ncclAlltoAll != 0 || dlsym(RTLD_DEFAULT, "ncclAlltoAll") != 0;
+    return dlsym(RTLD_DEFAULT, "ncclAlltoAll") != 0;
 }

@@ -30,8 +30,10 @@ impl Channels<'_> {
     pub fn count(&self, comm: CommRecord<'_>, direction: Direction, peer: i32, tag: i32) -> u64 {
         let table = KeyTable::new(self.keys);
         // After a miss, a new channel might be the one that was missed, and would start too low.
+        // And one of an ended communicator would be inherited by the next in its place.
         let add = |key| {
-            (!comm.flags().contains(CommFlags::CHANNELS_LOST)).then(|| table.find_or_insert(key))?
+            (comm.is_live() && !comm.flags().contains(CommFlags::CHANNELS_LOST))
+                .then(|| table.find_or_insert(key))?
         };
         match key(comm, direction, peer, tag).and_then(|key| table.find(key).or_else(|| add(key))) {
             Some(at) => self.counts[at].fetch_add(1, Relaxed) + 1,

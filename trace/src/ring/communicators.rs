@@ -22,10 +22,9 @@ const PARENT_AND_LIBRARY: usize = 7;
 /// One more than the device, or 0.
 const DEVICE: usize = 8;
 const STATE: usize = 9;
-const CHILDREN: usize = 10;
 /// Rises with each communicator of the process.
-const AGE: usize = 11;
-const NAME: usize = 12;
+const AGE: usize = 10;
+const NAME: usize = 11;
 const NAME_BYTES: usize = (RECORD_WORDS - NAME) * 8;
 
 /// The table. A communicator's position follows from its serial.
@@ -51,7 +50,7 @@ impl<'a> Communicators<'a> {
 
         record.set(SERIAL, 0);
         fence(Release);
-        for word in [COUNT, COUNT_AND_HASH, CHILDREN] {
+        for word in [COUNT, COUNT_AND_HASH] {
             record.set(word, 0);
         }
         record.set(FLAGS, new.flags.bits().into());
@@ -183,9 +182,8 @@ impl CommRecord<'_> {
         self.set(COUNT_AND_HASH, join(count as u32, hash));
     }
 
-    /// Counts a call that makes communicators from this one, and returns its number.
-    pub fn count_child(self) -> u64 {
-        self.0[CHILDREN].fetch_add(1, Relaxed)
+    pub(super) fn is_live(self) -> bool {
+        self.get(STATE) == CommState::Live as u64
     }
 
     fn read(self) -> Option<(u64, Communicator)> {

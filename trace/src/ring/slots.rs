@@ -232,3 +232,45 @@ mod model {
         });
     }
 }
+
+#[cfg(test)]
+mod stress {
+    use std::sync::atomic::AtomicBool;
+
+    use super::*;
+
+    /// A ring this small is overwritten under the reader all the time.
+    #[test]
+    fn a_reader_racing_with_writers_never_accepts_a_torn_record() {
+        const OVERWRITES_TO_WITNESS: usize = 20_000;
+        let (head, done) = (AtomicU64::new(0), AtomicBool::new(false));
+        let ring: [[AtomicU64; 16]; 4] = Default::default();
+        let write = || {
+            while !done.load(Relaxed) {
+                if let Some(claim) = (Slots { head: &head, slots: &ring }).claim() {
+                    claim.words[1..].iter().for_each(|word| word.store(claim.index, Relaxed));
+                    claim.release(1);
+                }
+            }
+        };
+        let (mut overwrites, mut accepted, mut torn) = (0, 0, 0);
+        std::thread::scope(|threads| {
+            (0..3).for_each(|_| drop(threads.spawn(write)));
+            for slot in ring.iter().cycle().take(1 << 26) {
+                let stamp = slot[0].load(Relaxed);
+                if let Some(record) = read(slot) {
+                    accepted += 1;
+                    torn += usize::from(record.words[1..].iter().any(|&word| word != record.index));
+                }
+                overwrites +=
+                    usize::from(slot[0].load(Relaxed) >> INDEX_SHIFT != stamp >> INDEX_SHIFT);
+                if overwrites >= OVERWRITES_TO_WITNESS && accepted >= OVERWRITES_TO_WITNESS {
+                    break;
+                }
+            }
+            done.store(true, Relaxed);
+        });
+        assert!(overwrites > 0 && accepted > 0, "the threads never met");
+        assert_eq!(torn, 0);
+    }
+}

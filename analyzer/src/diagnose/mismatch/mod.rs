@@ -94,7 +94,7 @@ pub(super) fn report(case: &mut Case<'_>, mut mismatches: Vec<Mismatch>) {
         let mut finding = std::mem::replace(&mut mismatches[at].finding, blank);
         case.graph.add_victims(&mut finding, &nodes, false);
         if !mismatches[at].is_disruptive {
-            finding.advice += " The call finished, so its result may be wrong.";
+            finding.advice += " The call finished all the same, and its result may be wrong.";
         }
         case.findings.push(finding);
     }
@@ -137,6 +137,16 @@ fn of_calls(job: &Job, meeting: &Meeting, seq: u64, field: Field, sides: &[Side<
             describe::op(&made.call.call),
             describe::op(&expected.call.call)
         ),
+        _ if meeting.is_channel => {
+            let [sender, receiver] = [0, 1].map(|side| sides[side].calls[0]);
+            format!(
+                "rank {} sends {} to rank {}, which expects {}, on {group}",
+                sender.rank,
+                value(field, sender),
+                receiver.rank,
+                value(field, receiver)
+            )
+        }
         _ => format!(
             "{who} passed {} to {}, and {others} passed {}",
             value(field, made),
@@ -152,12 +162,14 @@ fn of_calls(job: &Job, meeting: &Meeting, seq: u64, field: Field, sides: &[Side<
         .evidence
         .push(Section { heading: format!("the {} differs", field.name().replace('_', " ")), rows });
 
+    let is_another_step =
+        field == Field::Op || describe::place(job, made) != describe::place(job, expected);
     let party = |made: Made<'_>| {
         job.attendance(made.record, made.call).map(|(_, party)| &meeting.parties[party])
     };
     let edit = party(made)
         .zip(party(expected))
-        .filter(|_| !meeting.is_channel)
+        .filter(|_| !meeting.is_channel && is_another_step)
         .and_then(|(odd, usual)| edit::explain(job, odd, usual, seq));
     let (odd_place, usual_place) =
         (describe::at_place(job, made), describe::at_place(job, expected));

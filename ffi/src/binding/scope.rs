@@ -1,0 +1,156 @@
+//! Which definition of a name some code would be bound to if we were not there.
+
+use std::collections::VecDeque;
+use std::ffi::{CStr, CString};
+use std::ops::{ControlFlow, Range};
+
+use colltrace_recorder::objects;
+
+use super::elf::{Definition, Tables};
+use super::loader;
+
+/// The loaded objects in the order of loading, and what each has under one name.
+pub(super) struct Definitions<'a> {
+    name: &'a CStr,
+    objects: Vec<Loaded>,
+    /// The place of this library among them.
+    ours: usize,
+}
+
+struct Loaded {
+    extent: Range<usize>,
+    /// What another object may call it.
+    names: Vec<CString>,
+    needed: Vec<CString>,
+    definition: Option<Definition>,
+}
+
+/// Whether any object but ours defines `name`. It does not allocate.
+pub(super) fn is_defined_elsewhere(name: &CStr) -> bool {
+    let mut is_defined = false;
+    objects::for_each(|object| {
+        is_defined = !loader::is_us(object)
+            && Tables::of(object).is_some_and(|tables| tables.definition(name).is_some());
+        if is_defined { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    });
+    is_defined
+}
+
+/// The first definition that was loaded after us. It does not allocate.
+pub(super) fn first_behind_us(name: &CStr) -> Option<usize> {
+    let (mut is_past_us, mut found) = (false, None);
+    objects::for_each(|object| {
+        if is_past_us
+            && let Some(Definition::At(address)) =
+                Tables::of(object).and_then(|tables| tables.definition(name))
+        {
+            found = Some(address);
+            return ControlFlow::Break(());
+        }
+        is_past_us |= loader::is_us(object);
+        ControlFlow::Continue(())
+    });
+    found
+}
+
+impl<'a> Definitions<'a> {
+    pub(super) fn of(name: &'a CStr) -> Definitions<'a> {
+        let mut all = Definitions { name, objects: Vec::new(), ours: 0 };
+        objects::for_each(|object| {
+            let tables = Tables::of(object);
+            let file_name = object.name.to_bytes_with_nul().rsplit(|&byte| byte == b'/').next();
+            let names = [
+                Some(object.name),
+                file_name.and_then(|name| CStr::from_bytes_with_nul(name).ok()),
+                tables.as_ref().and_then(Tables::soname),
+            ];
+            if loader::is_us(object) {
+                all.ours = all.objects.len();
+            }
+            all.objects.push(Loaded {
+                extent: object.extent(),
+                names: names.into_iter().flatten().map(CStr::to_owned).collect(),
+                needed: tables.iter().flat_map(Tables::needed).map(CStr::to_owned).collect(),
+                definition: tables.and_then(|tables| tables.definition(name)),
+            });
+            ControlFlow::Continue(())
+        });
+        all
+    }
+
+    /// The function that a call from `caller` is meant for.
+    pub(super) fn for_call_from(&self, caller: usize) -> Option<usize> {
+        match self.behind_us().collect::<Vec<_>>()[..] {
+            [] => None,
+            [(_, Definition::At(only))] => Some(only),
+            // A tail call or a foreign-function library hides the caller. A copy that some object links
+            // is then likelier to be meant than one that was only opened by name.
+            _ => self.visible_from(caller).or_else(|| {
+                let is_linked = |at: usize| {
+                    self.objects
+                        .iter()
+                        .flat_map(|object| &object.needed)
+                        .any(|name| self.objects[at].names.contains(name))
+                };
+                self.behind_us()
+                    .min_by_key(|&(at, _)| !is_linked(at))
+                    .and_then(|(at, _)| self.address_in(at))
+            }),
+        }
+    }
+
+    /// What the scope of `caller` has. This asks the loader, which alone knows what is global.
+    pub(super) fn visible_from(&self, caller: usize) -> Option<usize> {
+        let global = loader::behind_us(self.name);
+        // The global scope comes first, but only as it stood when the caller was loaded. Objects up to
+        // the loader itself came with the program, and so did every preload.
+        let settled = self.position(caller).max(self.position(loader::address_in_loader()));
+        global
+            .filter(|&global| self.position(global) < settled)
+            .or_else(|| self.in_scope_of(caller))
+            .or(global)
+    }
+
+    /// The first definition in the object at `address` or in the libraries that it needs.
+    pub(super) fn in_scope_of(&self, address: usize) -> Option<usize> {
+        let mut queue = VecDeque::from([self.position(address)?]);
+        let mut is_seen = vec![false; self.objects.len()];
+        while let Some(at) = queue.pop_front() {
+            if std::mem::replace(&mut is_seen[at], true) {
+                continue;
+            }
+            if let Some(found) = self.address_in(at).filter(|_| at > self.ours) {
+                return Some(found);
+            }
+            let place_of =
+                |name| self.objects.iter().position(|object| object.names.contains(name));
+            queue.extend(self.objects[at].needed.iter().filter_map(place_of));
+        }
+        None
+    }
+
+    /// The executable's own definition, which replaces a library's variable.
+    pub(super) fn in_executable(&self) -> Option<usize> {
+        self.address_in(0)
+    }
+
+    /// Those ahead of us are other tools' wrappers, which called us. Calling them back would loop.
+    fn behind_us(&self) -> impl Iterator<Item = (usize, Definition)> {
+        self.objects
+            .iter()
+            .enumerate()
+            .skip(self.ours + 1)
+            .filter_map(|(at, object)| Some((at, object.definition?)))
+    }
+
+    fn address_in(&self, at: usize) -> Option<usize> {
+        match self.objects.get(at)?.definition? {
+            Definition::At(address) => Some(address),
+            Definition::Indirect => loader::in_object(&self.objects[at].names[0], self.name),
+        }
+    }
+
+    fn position(&self, address: usize) -> Option<usize> {
+        self.objects.iter().position(|object| object.extent.contains(&address))
+    }
+}

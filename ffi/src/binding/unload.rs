@@ -1,0 +1,44 @@
+//! Forgetting the addresses of objects that the job has unloaded. Another may be loaded there.
+
+use std::ffi::{c_int, c_void};
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use colltrace_recorder::objects;
+
+use super::{Symbol, scope};
+use crate::intercept::harmlessly;
+use crate::process;
+use crate::thread::Thread;
+
+/// The address of a library that we have state about, until that library is unloaded.
+pub(crate) static WATCHED: AtomicUsize = AtomicUsize::new(0);
+
+/// Unlike `dlopen` and `dlsym`, it does the same whoever calls it, so a plain wrapper will do.
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn dlclose(handle: *mut c_void) -> c_int {
+    static NEXT: OnceLock<Option<usize>> = OnceLock::new();
+    let next = NEXT.get().copied().unwrap_or_else(|| scope::first_behind_us(c"dlclose"));
+    let Some(next) = *NEXT.get_or_init(|| next) else { return -1 };
+    // SAFETY: it is the next `dlclose`, and gets the job's own argument.
+    let result = unsafe {
+        std::mem::transmute::<usize, unsafe extern "C-unwind" fn(*mut c_void) -> c_int>(next)(
+            handle,
+        )
+    };
+    harmlessly(Thread::current(), || {
+        Symbol::all().iter().for_each(|symbol| symbol.retain_routes(is_loaded));
+        let recorder = process::started()?;
+        recorder.retain_sites(is_loaded);
+        if !is_loaded(WATCHED.load(Relaxed)) {
+            WATCHED.store(0, Relaxed);
+        }
+        Some(())
+    });
+    result
+}
+
+fn is_loaded(address: usize) -> bool {
+    objects::containing(address, |_| ()).is_some()
+}
