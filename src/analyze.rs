@@ -3,22 +3,24 @@
 use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::bail;
 use colltrace_analyzer::report::Verdict;
 use colltrace_analyzer::{Input, analyze};
 use colltrace_trace::places::{self, Places};
 
-use crate::{say, text};
+use crate::{progress, say, text};
 
 /// Say which rank hung the job, in which call, and why
 ///
 /// Reads the dumps of the latest run, and the rings on this host that belong to it, so it also works
-/// on a job that is still running or was killed.
+/// on a job that is still running or was killed. Also reads the Flight Recorder dumps of PyTorch
+/// and torch_npu.
 #[derive(clap::Args)]
 #[command(after_help = "Exit status: 0 healthy, 1 a finding, 2 unusable input, 3 inconclusive.")]
 pub(crate) struct Arguments {
-    /// Dumps, or folders of them [default: $COLLTRACE_DIR, else ./colltrace-dumps]
+    /// Dumps, or folders or archives of them [default: $COLLTRACE_DIR, else ./colltrace-dumps]
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// Print a report for people
@@ -33,8 +35,9 @@ pub(crate) fn run(Arguments { mut paths, json, .. }: Arguments) -> anyhow::Resul
     if paths.is_empty() {
         paths.push(places::chosen_dump_folder().unwrap_or_else(places::default_dump_folder));
     }
-    let input = Input { paths, places: Places::from_environment(), run: None };
-    let report = match analyze(&input) {
+    let input =
+        Input { paths, places: Places::from_environment(), run: None, progress: Arc::default() };
+    let report = match progress::shown_during(&input.progress, || analyze(&input)) {
         Ok(report) => report,
         Err(nothing) => {
             nothing.warnings.iter().for_each(say);

@@ -4,6 +4,7 @@
 
 mod analyze;
 mod dump;
+mod progress;
 mod run;
 mod text;
 

@@ -10,6 +10,11 @@ use colltrace_analyzer::report::{Finding, Report, Row, Verdict};
 const FINDINGS_IN_FULL: usize = 2;
 const LINES_OF_A_LIST: usize = 8;
 
+/// A longer list of ranks gives way to their number.
+const LONGEST_LIST: usize = 24;
+/// Where the columns before the place are wider than this, each row takes two lines.
+const WIDEST_COLUMNS: usize = 80;
+
 const BOLD: Style = Style::new().bold();
 const DIM: Style = Style::new().dimmed();
 const PLACE: Style = AnsiColor::Cyan.on_default();
@@ -40,6 +45,7 @@ fn tag(verdict: Verdict) -> String {
         Verdict::Absent => ("HANG", AnsiColor::Red),
         Verdict::Deadlock => ("DEADLOCK", AnsiColor::Red),
         Verdict::Stalled => ("STALLED", AnsiColor::Red),
+        Verdict::Straggler => ("SLOW", AnsiColor::Yellow),
         Verdict::Inconclusive => ("INCONCLUSIVE", AnsiColor::Yellow),
         Verdict::Healthy => ("HEALTHY", AnsiColor::Green),
     };
@@ -63,6 +69,10 @@ fn write_finding(out: &mut String, finding: &Finding) {
         let _ = writeln!(out, "  {}", section.heading);
         for row in &section.rows {
             let mut line = format!("    {:who_width$}  {:call_width$}  ", who(row), row.call);
+            let has_more = !row.arguments.is_empty() || row.place.is_some();
+            if has_more && who_width + call_width + arguments_width > WIDEST_COLUMNS {
+                line = format!("{}\n    {:who_width$}    ", line.trim_end(), "");
+            }
             if arguments_width > 0 {
                 let _ = write!(line, "{:arguments_width$}  ", row.arguments);
             }
@@ -88,7 +98,11 @@ fn write_finding(out: &mut String, finding: &Finding) {
 }
 
 fn who(row: &Row) -> String {
-    if row.label.is_empty() { phrases::ranks(&row.ranks) } else { row.label.into() }
+    match phrases::ranks(&row.ranks) {
+        _ if !row.label.is_empty() => row.label.into(),
+        listed if listed.len() > LONGEST_LIST => counted(row.ranks.len(), "rank"),
+        listed => listed,
+    }
 }
 
 fn write_list(out: &mut String, lines: impl ExactSizeIterator<Item = String>, noun: &str) {

@@ -10,7 +10,7 @@ mod load;
 mod model;
 pub mod report;
 
-pub use load::{Input, NothingToAnalyze};
+pub use load::{Input, NothingToAnalyze, Progress};
 use report::Report;
 
 /// A global rank.

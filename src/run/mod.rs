@@ -82,7 +82,12 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
 
     // Watching touches the dump folder, which may hang. Signals must get through all the same.
     let watch = Watch::new(
-        Input { paths: vec![dir], places: Places::from_environment(), run: Some(id) },
+        Input {
+            paths: vec![dir],
+            places: Places::from_environment(),
+            run: Some(id),
+            progress: Default::default(),
+        },
         arguments.kill_on_hang,
     );
     let ((ended, job_has_ended), (done, watch_is_done)) = (mpsc::channel(), mpsc::channel());

@@ -178,7 +178,7 @@ fn analyze_says_what_is_wrong_with_its_input() {
     for (path, words) in [
         ("nowhere", "does not exist"),
         ("tmp", "colltrace run"),
-        ("notes.txt", "notes.txt: not a colltrace file"),
+        ("notes.txt", "notes.txt: not a dump"),
     ] {
         let ended = sandbox.run(&mut sandbox.colltrace(&["analyze", "--json", path]));
         assert!(
@@ -207,9 +207,10 @@ fn analyze_takes_the_latest_run_and_a_damaged_file_costs_only_itself() {
     let analysis = sandbox.analyze();
     let warnings: Vec<String> =
         serde_json::from_value(analysis.assert_is("absent", &[2]).0["warnings"].clone()).unwrap();
-    let [damaged, earlier] = &warnings[..] else { panic!("{warnings:?}") };
+    let [damaged, stray, earlier] = &warnings[..] else { panic!("{warnings:?}") };
     assert!(damaged.ends_with(r"cut\u{1b}[2J.dump: damaged: the file is cut short"), "{damaged}");
-    assert!(earlier.starts_with("left out 1 earlier run: 4 processes"), "{earlier}");
+    assert!(stray.ends_with("train.log"), "{stray}");
+    assert!(earlier.starts_with("left out 1 other run: 4 processes"), "{earlier}");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 //! [`difference`] compares two calls, and the running hash compares whole histories. They live side
 //! by side because calls without a difference must have the same hash.
 
-use crate::{Call, CallFlags, DataType, ReduceOp};
+use crate::{Call, CallFlags, DataType, Op, ReduceOp};
 
 /// An argument on which two ranks can disagree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,12 +39,13 @@ impl Field {
 /// The most telling argument on which two collectives at one position disagree.
 pub fn difference(a: &Call, b: &Call) -> Option<Field> {
     if form(a) != form(b) {
-        return Some(Field::Op);
+        return (a.op != Op::SomeCollective && b.op != Op::SomeCollective).then_some(Field::Op);
     }
     if (a.flags | b.flags).contains(CallFlags::OP_ONLY) {
         return None;
     }
-    let sizes_differ = a.op.has_common_size() && a.bytes() != b.bytes();
+    let sizes_differ =
+        (a.op.has_common_size() || a.op == Op::SomeCollective) && a.bytes() != b.bytes();
     if a.peer != b.peer {
         Some(Field::Root)
     } else if comparable_reduce_op(a) != comparable_reduce_op(b) {
@@ -122,7 +123,6 @@ pub fn retract(running_hash: u32, call: &Call) -> u32 {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Op;
 
     fn call(op: Op, count: u64, dtype: DataType, reduce_op: ReduceOp) -> Call {
         Call { count, dtype, reduce_op, ..Call::new(op) }

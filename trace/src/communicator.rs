@@ -45,6 +45,8 @@ bitflags::bitflags! {
         const CHANNELS_LOST = 1 << 6;
         /// The library has reported an error on it that belongs to no call.
         const BROKEN = 1 << 7;
+        /// Its members do not count their collectives alike.
+        const UNCOUNTED = 1 << 8;
     }
 }
 

@@ -120,4 +120,5 @@ reduce_ops! {
     12 MAX_LOCATION "max_location",
     13 MIN_LOCATION "min_location",
     14 USER "user_op",
+    15 UNKNOWN "unknown_op",
 }

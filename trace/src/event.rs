@@ -35,6 +35,8 @@ bitflags::bitflags! {
         const UNTRACED_REQUESTS = 1 << 6;
         /// The library drops the call without involving another rank, so it takes no number.
         const NO_EFFECT = 1 << 7;
+        /// Its splits are only the elements that it sends and receives in all.
+        const TOTALS_ONLY = 1 << 8;
     }
 }
 
@@ -110,6 +112,8 @@ pub enum State {
     Cancelled = 7,
     /// The recorder lost sight of it.
     Untracked = 8,
+    /// It was handed to a device, and was seen not to have finished there.
+    InFlight = 9,
 }
 
 impl State {
@@ -135,7 +139,7 @@ impl From<State> for u8 {
 impl From<u8> for State {
     fn from(code: u8) -> State {
         use State::*;
-        [Entered, Posted, Queued, Finished, Failed, Withdrawn, Cancelled]
+        [Entered, Posted, Queued, Finished, Failed, Withdrawn, Cancelled, InFlight]
             .into_iter()
             .find(|&state| state as u8 == code)
             .unwrap_or(Untracked)

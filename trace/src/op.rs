@@ -80,6 +80,7 @@ operations! {
         20 NeighborAllToAll "neighbor_all_to_all",
         21 NeighborAllToAllV "neighbor_all_to_all_v",
         22 NeighborAllToAllW "neighbor_all_to_all_w",
+        39 SomeCollective "collective",
         40 CommDup "comm_dup",
         41 CommSplit "comm_split",
         42 CommCreate "comm_create",
@@ -100,6 +101,7 @@ operations! {
     Probe {
         75 Probe "probe",
         76 MatchedRecv "matched_recv",
+        77 SomeMessage "send_or_recv",
     }
     Creation {
         80 Init "init",

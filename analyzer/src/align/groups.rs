@@ -1,6 +1,7 @@
 //! Joining the processes' views of each communicator into one group.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use colltrace_trace::CommFlags;
 use rustc_hash::FxHashMap;
@@ -18,6 +19,8 @@ pub(crate) struct Group {
     pub(crate) size: u32,
     /// By position.
     pub(crate) members: Vec<Member>,
+    /// The global rank at each position, where a record lists them.
+    roster: Option<Arc<[Rank]>>,
     /// Whether positions in it are global ranks.
     is_world: bool,
     /// If not, it has one member, and nothing is known of the others.
@@ -49,7 +52,10 @@ impl Group {
         let in_world = || {
             u32::try_from(position).ok().filter(|&position| self.is_world && position < self.size)
         };
-        self.member_at(position).map(|member| member.rank).or_else(in_world)
+        self.member_at(position)
+            .map(|member| member.rank)
+            .or_else(|| self.roster.as_ref()?.get(position as usize).copied())
+            .or_else(in_world)
     }
 
     pub(crate) fn is_complete(&self) -> bool {
@@ -58,10 +64,10 @@ impl Group {
 
     /// The global ranks that are known to be in it, sorted.
     pub(crate) fn known_ranks(&self) -> Vec<Rank> {
-        let mut ranks: Vec<Rank> = if self.is_world {
-            (0..self.size).collect()
-        } else {
-            self.members.iter().map(|member| member.rank).collect()
+        let mut ranks: Vec<Rank> = match &self.roster {
+            Some(roster) => roster.to_vec(),
+            None if self.is_world => (0..self.size).collect(),
+            None => self.members.iter().map(|member| member.rank).collect(),
         };
         ranks.sort_unstable();
         ranks
@@ -127,6 +133,11 @@ pub(super) fn join(
                 .unwrap_or_default(),
             size: first.size,
             is_world: is_shared && (first.flags.contains(CommFlags::WORLD) || spans_the_job),
+            roster: records[members[0].record]
+                .rosters
+                .get(members[0].comm)
+                .filter(|_| is_shared)
+                .cloned(),
             is_shared,
             members,
         }

@@ -5,7 +5,7 @@
 use colltrace_trace::{CallFlags, CommFlags, Direction};
 use rustc_hash::FxHashMap;
 
-use super::{Group, Job, Member};
+use super::{Group, Job, Made, Member};
 use crate::model::{Lane, Traced};
 
 pub(crate) struct Meeting {
@@ -28,6 +28,11 @@ pub(crate) struct Party {
 }
 
 impl Party {
+    #[inline]
+    pub(crate) fn made<'a>(&self, call: Traced<'a>) -> Made<'a> {
+        Made { rank: self.member.rank, record: self.member.record, call }
+    }
+
     /// Whether its call number `n` is certain to pair with the others' number `n`.
     pub(crate) fn is_exact(&self) -> bool {
         self.launched.is_some() && !self.may_have_more
@@ -92,7 +97,7 @@ fn party(job: &Job, member: Member, channel: Option<(Direction, i32, i32)>) -> P
     let calls = record.history.track(track);
     let last_seen = calls.clone().next_back().map(|call| call.seq);
     let counted = match channel {
-        None => Some(comm.collectives),
+        None => (!comm.flags.contains(CommFlags::UNCOUNTED)).then_some(comm.collectives),
         Some(_) if comm.flags.contains(CommFlags::MISNUMBERED) => None,
         Some((direction, peer, tag)) => {
             let listed = comm.channels.binary_search_by_key(&(peer, direction, tag), |channel| {

@@ -4,17 +4,19 @@
 
 mod clocks;
 mod groups;
+mod lagging;
 mod meetings;
 mod ranks;
 
 use colltrace_trace::{Communicator, Serial};
 pub(crate) use groups::{Group, Member};
 pub(crate) use meetings::{Meeting, Party};
+pub(crate) use ranks::MAX_WORLD_SIZE;
 use rustc_hash::FxHashMap;
 
 use crate::Rank;
 use crate::load::Loaded;
-use crate::model::{Record, Traced};
+use crate::model::{Origin, Record, Traced};
 
 /// One run.
 pub(crate) struct Job {
@@ -35,6 +37,8 @@ pub(crate) struct Job {
     origins: Vec<i128>,
     /// For each record, the communicators that it aborted before it went on with others.
     abandoned: Vec<Vec<Serial>>,
+    /// For each record whose device has stopped reporting, the first call that shows it.
+    pub(crate) lagging: Vec<Option<usize>>,
     /// The record that ends last.
     pub(crate) last_to_end: usize,
     pub(crate) has_unreadable_files: bool,
@@ -71,6 +75,7 @@ impl Job {
         }
         let mut job = Job {
             abandoned: records.iter().map(Record::abandoned_communicators).collect(),
+            lagging: Vec::new(),
             last_to_end: 0,
             records,
             recorded_ranks: record_of_rank.iter().flatten().count(),
@@ -84,6 +89,7 @@ impl Job {
             has_unreadable_files,
         };
         (job.meetings, job.attendance) = meetings::arrange(&job);
+        job.lagging = lagging::find(&job);
         job.origins = clocks::origins(&job);
         job.last_to_end = (0..job.records.len())
             .max_by_key(|&record| job.moment(job.end_of(record)))
@@ -111,13 +117,19 @@ impl Job {
         (0..self.world_size()).filter(|&rank| self.record_index(rank).is_none()).collect()
     }
 
+    /// Whether the records say when they were taken, and so how long a wait has lasted.
+    pub(crate) fn is_dated(&self) -> bool {
+        self.records[0].origin == Origin::Native
+    }
+
     pub(crate) fn is_fully_recorded(&self) -> bool {
         self.recorded_ranks == self.record_of_rank.len()
     }
 
     /// Whether a record's process gave up on a communicator's work, and went on without it.
+    #[inline]
     pub(crate) fn has_abandoned(&self, record: usize, comm: Serial) -> bool {
-        self.abandoned[record].contains(&comm)
+        !self.abandoned[record].is_empty() && self.abandoned[record].contains(&comm)
     }
 
     pub(crate) fn communicator(&self, member: Member) -> &Communicator {

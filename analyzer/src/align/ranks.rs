@@ -11,7 +11,7 @@ use crate::model::Record;
 use crate::report::phrases::counted;
 
 /// Far above any real job. A larger size in a file is taken for damage.
-pub(super) const MAX_WORLD_SIZE: u32 = 1 << 22;
+pub(crate) const MAX_WORLD_SIZE: u32 = 1 << 22;
 
 pub(super) struct Numbering {
     pub(super) world_size: u32,

@@ -4,9 +4,10 @@ use colltrace_trace::{CallFlags, Life, OpKind, State};
 
 use super::graph::{Edge, Node};
 use super::obstacles::Cause;
+use super::waits::Turn;
 use super::{Case, describe, failed};
 use crate::Rank;
-use crate::align::Job;
+use crate::align::{Job, Made};
 use crate::report::phrases::{self, agreeing, counted};
 use crate::report::{Confidence, Finding, Verdict};
 
@@ -16,7 +17,15 @@ pub(super) fn report(case: &mut Case<'_>) {
     let has_death = case.has(Verdict::Dead) || case.has(Verdict::Failed);
     let (mut convicted, mut doubtful) = (Vec::new(), Vec::new());
     for rank in graph.ends().filter(|rank| !case.explained.contains(rank)) {
-        let Some(record) = job.record_index(rank) else { continue };
+        // A device that has stopped reporting is a diagnosis of its own, unless its rank is missing too.
+        let is_missing = graph
+            .waits_for(rank)
+            .any(|edge| graph.obstacles[edge.obstacle].cause != Cause::Holding);
+        let Some(record) =
+            job.record_index(rank).filter(|&record| is_missing || job.lagging[record].is_none())
+        else {
+            continue;
+        };
         let long = graph
             .waits_for(rank)
             .filter(|edge| edge.wait.is_long(job) && (!has_death || edge.wait.is_overdue(job)));
@@ -25,7 +34,12 @@ pub(super) fn report(case: &mut Case<'_>) {
         let mut witnessed = long
             .clone()
             .filter(|edge| {
-                !job.is_later((edge.wait.made.record, edge.wait.since), job.end_of(record), 0)
+                !job.is_dated()
+                    || !job.is_later(
+                        (edge.wait.made.record, edge.wait.since),
+                        job.end_of(record),
+                        0,
+                    )
             })
             .peekable();
         let is_judgeable = !job.records[record].summary.unreliable
@@ -59,12 +73,29 @@ pub(super) fn report(case: &mut Case<'_>) {
 
 /// The wait that shows best what `rank` has failed to do.
 pub(super) fn clearest_wait<'a>(case: &Case<'a>, rank: Rank) -> Option<Edge<'a>> {
-    let awaited = case.graph.waits_for(rank).copied();
-    // Later calls miss its victims too, so the first that it left out is the one that misses fewest.
-    awaited.min_by_key(|edge| {
-        (
+    let job = case.job;
+    let last = describe::last_call(job, rank)
+        .and_then(|last| Some((job.attendance(last.record, last.call)?.0, last.call.seq)));
+    // The first call that it left out is the one that its last partners went on to. Failing that, it is
+    // the one that misses fewest, since later calls miss its victims too.
+    let follows_its_last = |made: Made<'_>| {
+        let before = made.call.at.checked_sub(1).map(|at| job.records[made.record].history.get(at));
+        last.is_some()
+            && last
+                == before.and_then(|call| Some((job.attendance(made.record, call)?.0, call.seq)))
+    };
+    case.graph.waits_for(rank).copied().min_by_key(|edge| {
+        let (obstacle, made) = (&case.graph.obstacles[edge.obstacle], edge.wait.made);
+        let is_weak = (
             !edge.is_certain,
-            case.graph.obstacles[edge.obstacle].ranks.len(),
+            edge.wait.turn != Turn::Now,
+            obstacle.cause,
+            !follows_its_last(made),
+        );
+        (
+            is_weak,
+            obstacle.ranks.len(),
+            made.call.call.op.kind() != OpKind::Collective,
             std::cmp::Reverse(edge.wait.age),
         )
     })
@@ -95,7 +126,7 @@ fn is_in_open_group(job: &Job, rank: Rank) -> bool {
     })
 }
 
-fn finding(case: &Case<'_>, culprits: Vec<Rank>, is_by_elimination: bool) -> Finding {
+pub(super) fn finding(case: &Case<'_>, culprits: Vec<Rank>, is_by_elimination: bool) -> Finding {
     let (job, first) = (case.job, culprits[0]);
     let who = phrases::ranks(&culprits);
     let omission =
@@ -110,10 +141,13 @@ fn finding(case: &Case<'_>, culprits: Vec<Rank>, is_by_elimination: bool) -> Fin
         finding.confidence = Confidence::High;
     }
 
+    finding.advice =
+        format!("Look at what {who} {} doing.", agreeing(&finding.culprits, "is", "are"));
     if let Some(last) = describe::last_call(job, first) {
         let (place, does) =
             (describe::at_place(job, last), agreeing(&finding.culprits, "does", "do"));
         finding.advice = match (job.records[last.record].summary.life, last.call.call.op.kind()) {
+            _ if job.lagging[last.record].is_some() => format!("Look for a device error on {who}."),
             (Life::Frozen, _) => format!("Find what stopped the process of {who}."),
             (_, OpKind::Teardown) => format!(
                 "Look at why {who} began to shut down{place}: an error, or an early end of its loop."

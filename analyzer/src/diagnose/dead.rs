@@ -31,7 +31,9 @@ pub(super) fn died_suddenly(job: &Job, at: usize) -> bool {
 
 /// Whether a process has stopped doing its part of the calls that it made.
 pub(super) fn is_gone(job: &Job, record: usize) -> bool {
-    job.records[record].summary.life == Life::Frozen || died_suddenly(job, record)
+    job.records[record].summary.life == Life::Frozen
+        || job.lagging[record].is_some()
+        || died_suddenly(job, record)
 }
 
 pub(super) fn report(case: &mut Case<'_>) {

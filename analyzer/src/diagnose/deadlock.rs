@@ -4,7 +4,8 @@ use colltrace_trace::OpKind;
 use rustc_hash::FxHashMap;
 
 use super::graph::{Edge, Node};
-use super::{Case, describe, pattern};
+use super::waits::Turn;
+use super::{Case, absent, describe, pattern};
 use crate::Rank;
 use crate::report::{Confidence, Finding, Section, Verdict, phrases, sorted};
 
@@ -18,10 +19,27 @@ pub(super) fn report(case: &mut Case<'_>) {
         let edges: Vec<Edge<'_>> = cycle
             .iter()
             .filter_map(|&rank| {
-                graph.edges_from(rank).iter().find(|edge| edge.wait.is_long(job)).copied()
+                graph
+                    .edges_from(rank)
+                    .iter()
+                    .filter(|edge| edge.wait.is_long(job))
+                    .min_by_key(|edge| edge.wait.turn != Turn::Now)
+                    .copied()
             })
             .collect();
         if edges.len() < cycle.len() || cycle.iter().any(|rank| case.explained.contains(rank)) {
+            continue;
+        }
+        // A rank that has only left a message open, and gone on, need not be waiting at all.
+        let has_gone_on = |rank: &&Rank| {
+            graph.edges_from(**rank).iter().all(|edge| edge.wait.turn == Turn::PassedOver)
+        };
+        if let [&idle] = cycle.iter().filter(has_gone_on).collect::<Vec<_>>()[..]
+            && cycle.len() > 1
+        {
+            let finding = absent::finding(case, vec![idle], true);
+            case.explained.extend(cycle);
+            case.add(finding);
             continue;
         }
         let who = phrases::ranks(&cycle);

@@ -3,13 +3,13 @@
 use std::fmt::Write;
 
 use colltrace_trace::{
-    ANY, Call, CallFlags, DataType, Life, NO_PEER, Op, OpKind, ReduceOp, SiteId, State,
+    ANY, Call, CallFlags, DataType, Life, NO_PEER, Nanos, Op, OpKind, ReduceOp, SiteId, State,
 };
 use rustc_hash::FxHashMap;
 
 use crate::Rank;
 use crate::align::{Group, Job, Made};
-use crate::model::Record;
+use crate::model::{Origin, Record};
 use crate::report::phrases::{self, counted, duration};
 use crate::report::{Place, Row, Section, sorted};
 
@@ -35,7 +35,7 @@ pub(super) fn op(call: &Call) -> String {
 pub(super) fn call(job: &Job, made: Made<'_>) -> String {
     let (call, seat) = (&made.call.call, job.seat(made.record, made.call.comm));
     let mut text = op(call);
-    if made.call.track.is_some() {
+    if is_numbered(job, made) {
         let _ = write!(text, " #{}", made.call.seq);
     }
     let preposition = match call.op.kind() {
@@ -56,9 +56,15 @@ pub(super) fn call(job: &Job, made: Made<'_>) -> String {
     text
 }
 
+fn is_numbered(job: &Job, made: Made<'_>) -> bool {
+    let is_own_count = job.records[made.record].origin == Origin::FlightRecorderWindow
+        && made.call.call.op.kind() != OpKind::Collective;
+    made.call.track.is_some() && !is_own_count
+}
+
 /// The message of a send or receive as its other end sees it, such as `message #3 to rank 2 on tp {2-3}`.
 pub(super) fn message(job: &Job, made: Made<'_>, preposition: &str) -> String {
-    let message = if made.call.track.is_some() {
+    let message = if is_numbered(job, made) {
         format!("message #{}", made.call.seq)
     } else {
         "a message".into()
@@ -85,7 +91,8 @@ pub(super) fn arguments(call: &Call) -> String {
         ANY if is_message => Some("any tag".into()),
         tag => (is_message && tag != 0).then(|| format!("tag {tag}")),
     };
-    let reduce_op = (call.reduce_op != ReduceOp::NONE).then(|| call.reduce_op.to_string());
+    let reduce_op = (![ReduceOp::NONE, ReduceOp::UNKNOWN].contains(&call.reduce_op))
+        .then(|| call.reduce_op.to_string());
     [data, reduce_op, has_root.then(|| format!("root {}", call.peer)), tag]
         .into_iter()
         .flatten()
@@ -164,6 +171,15 @@ pub(super) fn rows<'a>(job: &Job, calls: impl IntoIterator<Item = (Made<'a>, Sit
     rows
 }
 
+/// The heading over the calls that wait.
+pub(super) fn waiting(job: &Job, longest: Nanos) -> String {
+    if job.is_dated() {
+        format!("waiting, for up to {}", duration(longest))
+    } else {
+        "waiting".into()
+    }
+}
+
 /// Such as `rank 5 (node-b, pid 8812)`.
 pub(super) fn process(rank: Rank, record: &Record) -> String {
     format!("rank {rank} ({}, pid {})", record.summary.process.host, record.summary.process.pid)
@@ -190,7 +206,16 @@ fn standing(job: &Job, rank: Rank) -> Option<Section> {
     let record = &job.records[last.record];
     let is_inside = last.call.state == State::Entered;
     let silence = duration(record.silence());
+    let (who, last) = match job.lagging[last.record] {
+        Some(at) => (format!("rank {rank}"), job.made(last.record, record.history.get(at))),
+        None if job.is_dated() => (process(rank, record), last),
+        None => (format!("rank {rank}"), last),
+    };
     let how = match record.summary.life {
+        _ if job.lagging[last.record].is_some() => {
+            "has stopped seeing its calls finish, though its peers finished them".into()
+        }
+        _ if !job.is_dated() => "was alive, and waits in no call".into(),
         Life::Running if is_inside => format!("is alive, and has been in one call for {silence}"),
         Life::Running => format!("is alive, and has made no call for {silence}"),
         Life::Frozen => {
@@ -201,11 +226,12 @@ fn standing(job: &Job, rank: Rank) -> Option<Section> {
         Life::Killed if is_inside => format!("had been in one call for {silence} when it ended"),
         Life::Killed => format!("had made no call for {silence} when it ended"),
     };
-    let label = if is_inside { "inside" } else { "last call" };
-    Some(Section {
-        heading: format!("{} {how}", process(rank, record)),
-        rows: vec![row(job, label, last)],
-    })
+    let label = match (job.lagging[last.record], is_inside) {
+        (Some(_), _) => "since",
+        (None, true) => "inside",
+        (None, false) => "last call",
+    };
+    Some(Section { heading: format!("{who} {how}"), rows: vec![row(job, label, last)] })
 }
 
 /// A rank's latest call, passing over the waits and group ends that only finish other calls.

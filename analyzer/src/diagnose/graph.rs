@@ -14,11 +14,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::mismatch::Mismatch;
 use super::obstacles::{Cause, Key, Obstacle, Obstacles};
 use super::replay::Replay;
-use super::waits::{self, Wait};
+use super::waits::{self, Turn, Wait};
 use super::{dead, describe};
 use crate::Rank;
 use crate::align::Job;
-use crate::report::phrases::{self, counted, duration};
+use crate::report::phrases::{self, counted};
 use crate::report::{Finding, Section, sorted};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -61,6 +61,12 @@ impl<'a> WaitGraph<'a> {
             .collect();
         let Obstacles { all: obstacles, index_of: obstacle_of_key, .. } = finder;
 
+        let says_something = |edge: &Edge<'_>| {
+            edge.wait.turn != Turn::Later
+                || (obstacles[edge.obstacle].cause == Cause::Missing
+                    && !obstacles[edge.obstacle].ranks.is_empty())
+        };
+        let all: Vec<Edge<'a>> = all.into_iter().filter(says_something).collect();
         let by_rank = all.chunk_by(|a, b| a.wait.made.rank == b.wait.made.rank);
         let mut edges: Vec<Edge<'a>> =
             by_rank.flat_map(|of_rank| most_telling(job, of_rank, &obstacles)).collect();
@@ -192,8 +198,8 @@ impl<'a> WaitGraph<'a> {
         let all_waits = waits_on(&reached);
         let victims =
             sorted(all_waits.iter().map(|wait| wait.made.rank).filter(|rank| !is_named(rank)));
-        let direct_waits: Vec<Wait<'a>> =
-            waits_on(&direct).into_iter().filter(|wait| !is_named(&wait.made.rank)).collect();
+        let is_direct = |wait: &Wait<'_>| !is_named(&wait.made.rank) && wait.turn != Turn::Later;
+        let direct_waits: Vec<Wait<'a>> = waits_on(&direct).into_iter().filter(is_direct).collect();
 
         let direct_ranks = sorted(direct_waits.iter().map(|wait| wait.made.rank));
         let indirect: Vec<Rank> = victims
@@ -204,7 +210,13 @@ impl<'a> WaitGraph<'a> {
         let shown = direct_waits.iter().filter(|_| show_direct);
         let mut rows = describe::rows(self.job, shown.map(|wait| (wait.made, wait.site)));
         if !indirect.is_empty() {
-            let calls = counted(reached.len() - direct.len(), "more call");
+            let in_turn = all_waits.iter().filter(|wait| {
+                wait.turn != Turn::Later && indirect.binary_search(&wait.made.rank).is_ok()
+            });
+            let groups =
+                in_turn.filter_map(|wait| self.job.seat(wait.made.record, wait.made.call.comm));
+            let calls =
+                counted(sorted(groups.map(|(group, _)| group.index as u32)).len().max(1), "group");
             let through = if direct_ranks.is_empty() {
                 String::new()
             } else {
@@ -215,10 +227,7 @@ impl<'a> WaitGraph<'a> {
         if let Some(longest) =
             all_waits.iter().map(|wait| wait.age).max().filter(|_| !rows.is_empty())
         {
-            finding.evidence.push(Section {
-                heading: format!("waiting, for up to {}", duration(longest)),
-                rows,
-            });
+            finding.evidence.push(Section { heading: describe::waiting(self.job, longest), rows });
         }
         finding.is_overdue = all_waits.iter().any(|wait| wait.is_overdue(self.job));
         finding.victims = victims;
@@ -245,9 +254,15 @@ fn most_telling<'a>(job: &Job, of_rank: &[Edge<'a>], obstacles: &[Obstacle]) -> 
         Cause::Holding | Cause::Unrecorded => true,
     };
     let counted = of_rank.iter().filter(counts);
-    let Some(best) = counted.clone().map(cause).min() else { return Vec::new() };
-    let mut kept: Vec<Edge<'a>> =
-        counted.filter(|edge| cause(edge) <= best.max(Cause::Missing)).copied().collect();
+    let is_held_on_device = |edge: &Edge<'_>| {
+        cause(edge) == Cause::Holding && edge.wait.made.call.state == State::InFlight
+    };
+    let in_turn = counted.clone().filter(|edge| edge.wait.turn != Turn::Later);
+    let Some(best) = in_turn.map(cause).min() else { return Vec::new() };
+    let mut kept: Vec<Edge<'a>> = counted
+        .filter(|edge| cause(edge) <= best.max(Cause::Missing) || is_held_on_device(edge))
+        .copied()
+        .collect();
 
     let targets = |edge: &Edge<'_>| &obstacles[edge.obstacle].ranks;
     let has_one_target =

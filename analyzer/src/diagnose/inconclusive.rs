@@ -16,7 +16,11 @@ pub(super) fn report(case: &mut Case<'_>) {
         advice: advice.into(),
         ..Finding::new(Verdict::Inconclusive, Confidence::Low, summary)
     };
-    finding.suspects = sorted(case.suspects.iter().copied());
+    // A few missing files point somewhere. Many say only that they were not gathered.
+    let unrecorded =
+        Some(job.unrecorded_ranks()).filter(|ranks| 2 * ranks.len() <= job.world_size() as usize);
+    finding.suspects =
+        sorted(case.suspects.iter().copied().chain(unrecorded.into_iter().flatten()));
     if finding.suspects.is_empty() {
         finding.suspects = first_to_end(case);
     }
@@ -37,12 +41,15 @@ pub(super) fn report(case: &mut Case<'_>) {
     }
     finding.evidence = describe::standings(job, &finding.suspects);
     if let Some(longest) = graph.edges.iter().map(|edge| edge.wait.age).max() {
-        let rows =
-            describe::rows(job, graph.edges.iter().map(|edge| (edge.wait.made, edge.wait.site)));
-        finding.evidence.push(Section {
-            heading: format!("waiting, for up to {}", phrases::duration(longest)),
-            rows,
-        });
+        let rows = describe::rows(
+            job,
+            graph
+                .edges
+                .iter()
+                .filter(|edge| edge.wait.turn != waits::Turn::Later)
+                .map(|edge| (edge.wait.made, edge.wait.site)),
+        );
+        finding.evidence.push(Section { heading: describe::waiting(job, longest), rows });
     }
     // A job in which anything still moves is not hung, and neither is one that merely idles.
     finding.is_overdue = job.is_fully_recorded()

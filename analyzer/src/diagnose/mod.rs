@@ -11,16 +11,17 @@ mod inconclusive;
 mod mismatch;
 mod obstacles;
 mod pattern;
+mod remarks;
 mod replay;
 mod stalled;
+mod straggler;
 mod waits;
 
 use rustc_hash::FxHashSet;
 
 use crate::Rank;
 use crate::align::Job;
-use crate::model::Record;
-use crate::report::phrases::{self, counted};
+use crate::report::phrases::counted;
 use crate::report::{Finding, Report, Verdict};
 use graph::WaitGraph;
 
@@ -64,10 +65,12 @@ pub(crate) fn diagnose(job: &Job, mut warnings: Vec<String>) -> Report {
     dead::report(&mut case);
     absent::report(&mut case);
     deadlock::report(&mut case);
+    stalled::report_lagging_devices(&mut case);
     stalled::report(&mut case);
     dead::report_unrecorded(&mut case);
     failed::report_errors(&mut case);
     inconclusive::report(&mut case);
+    straggler::report(&mut case);
 
     let mut findings = case.findings;
     // A finding that names nobody must not hide one that does.
@@ -78,7 +81,7 @@ pub(crate) fn diagnose(job: &Job, mut warnings: Vec<String>) -> Report {
             std::cmp::Reverse(finding.victims.len()),
         )
     });
-    warnings.extend(remarks(job, &findings));
+    warnings.extend(remarks::of(job, &findings));
     Report { world_size: job.world_size(), findings, overview: overview(job), warnings }
 }
 
@@ -86,6 +89,7 @@ fn overview(job: &Job) -> String {
     let calls = job.records.iter().map(|record| record.history.len()).sum();
     let groups = job.groups.iter().filter(|group| group.size > 1).count();
     let state = match job.records.iter().filter(|record| record.has_ended()).count() {
+        _ if !job.is_dated() => "from Flight Recorder dumps",
         0 => "running when last seen",
         ended if ended == job.records.len() => "ended",
         _ => "partly ended",
@@ -96,34 +100,4 @@ fn overview(job: &Job) -> String {
         counted(calls, "call"),
         counted(groups, "group")
     )
-}
-
-/// What deserves a look, though it is no cause.
-fn remarks(job: &Job, findings: &[Finding]) -> Vec<String> {
-    let ranks_where = |is_so: &dyn Fn(&Record) -> bool| {
-        job.ranks().filter(|(_, record)| is_so(record)).map(|(rank, _)| rank).collect::<Vec<_>>()
-    };
-    let has_failed = findings.iter().any(|finding| finding.verdict == Verdict::Failed);
-    let remarks = [
-        (job.unrecorded_ranks(), "left no record here"),
-        (
-            ranks_where(&|record| record.summary.unreliable),
-            "stopped recording or lost count, and went unjudged",
-        ),
-        (
-            ranks_where(&|record| record.summary.calls_dropped > 0),
-            "had too many pending calls to record them all",
-        ),
-        (
-            ranks_where(&|record| {
-                !has_failed && record.history.shapes().any(|shape| shape.result != 0)
-            }),
-            "got an error from a call",
-        ),
-    ];
-    remarks
-        .into_iter()
-        .filter(|(ranks, _)| !ranks.is_empty())
-        .map(|(ranks, what)| format!("{} {what}", phrases::ranks(&ranks)))
-        .collect()
 }

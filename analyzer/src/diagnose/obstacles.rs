@@ -1,14 +1,14 @@
 //! What keeps each waited-for call from ending.
 
 use colltrace_trace::{ANY, Op, OpKind, State};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::dead;
 use super::mismatch::Mismatch;
 use super::replay::Replay;
-use super::waits::Wait;
+use super::waits::{Turn, Wait};
 use crate::Rank;
-use crate::align::{Group, Job, Member, Party};
+use crate::align::{Group, Job, Made, Member, Party};
 use crate::report::sorted;
 
 /// Why a call does not end, from the most telling to the least.
@@ -20,7 +20,7 @@ pub(super) enum Cause {
     Missing,
     /// It needs one of these ranks, but the trace does not tell which, or whether it has come.
     Perhaps,
-    /// These ranks made it, and then died, froze, or never waited for it.
+    /// These ranks made it, and then died, froze, never waited for it, or got stuck elsewhere.
     Holding,
     /// It needs a rank that left no record.
     Unrecorded,
@@ -40,10 +40,27 @@ pub(super) struct Obstacle {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Key {
     Mismatch(usize),
-    Call { meeting: usize, seq: u64, is_on_device: bool },
-    Peer { group: usize, position: i32 },
-    Creation { group: usize },
-    Teardown { group: usize, op: Op },
+    Call {
+        meeting: usize,
+        seq: u64,
+        is_on_device: bool,
+    },
+    /// A call that is queued behind others.
+    Later {
+        meeting: usize,
+        seq: u64,
+    },
+    Peer {
+        group: usize,
+        position: i32,
+    },
+    Creation {
+        group: usize,
+    },
+    Teardown {
+        group: usize,
+        op: Op,
+    },
     Unknown,
 }
 
@@ -53,7 +70,8 @@ pub(super) struct Obstacles<'a> {
     job: &'a Job,
     replay: &'a Replay<'a>,
     mismatch_in: FxHashMap<usize, (usize, u64)>,
-    waiting: FxHashSet<Rank>,
+    /// For each rank that waits, the place of the first call that it is stuck in.
+    waiting: FxHashMap<Rank, usize>,
 }
 
 impl<'a> Obstacles<'a> {
@@ -73,7 +91,7 @@ impl<'a> Obstacles<'a> {
             mismatch_in: disruptive
                 .map(|(at, mismatch)| (mismatch.meeting, (at, mismatch.seq)))
                 .collect(),
-            waiting: waits.iter().map(|wait| wait.made.rank).collect(),
+            waiting: first_waits(waits),
         }
     }
 
@@ -98,9 +116,12 @@ impl<'a> Obstacles<'a> {
         if let Some((meeting, _)) = self.job.attendance(record, call) {
             return match self.mismatch_in.get(&meeting) {
                 Some(&(mismatch, seq)) if call.seq >= seq => Key::Mismatch(mismatch),
-                _ => {
-                    Key::Call { meeting, seq: call.seq, is_on_device: call.state == State::Queued }
-                }
+                _ if wait.turn == Turn::Later => Key::Later { meeting, seq: call.seq },
+                _ => Key::Call {
+                    meeting,
+                    seq: call.seq,
+                    is_on_device: matches!(call.state, State::Queued | State::InFlight),
+                },
             };
         }
         match call.call.op.kind() {
@@ -120,6 +141,7 @@ impl<'a> Obstacles<'a> {
             Key::Call { meeting, seq, is_on_device } => {
                 self.of_call(meeting, seq, is_on_device, wait)
             }
+            Key::Later { meeting, seq } => self.of_later_call(meeting, seq),
             Key::Peer { group, position } => self.of_peer(&groups[group], position),
             Key::Creation { group } => self.of_creation(&groups[group], wait),
             Key::Teardown { group, op } => self.of_teardown(&groups[group], op),
@@ -166,8 +188,16 @@ impl<'a> Obstacles<'a> {
             let history = &job.records[party.member.record].history;
             let is_neglected =
                 || job.call_of(party, seq).is_some_and(|made| history.is_left_alone(made.call));
+            // One stream can wait for another, so an older call on any of them may hold this one up.
+            let is_busy_elsewhere = |made: Made<'_>| {
+                made.call.state == State::InFlight
+                    && !made.call.joins_previous
+                    && self.waiting.get(&made.rank).is_some_and(|&first| first < made.call.at)
+            };
             dead::is_gone(job, party.member.record)
-                || (!self.waiting.contains(&party.member.rank) && is_neglected())
+                || (wait.turn == Turn::Now
+                    && job.call_of(party, seq).is_some_and(is_busy_elsewhere))
+                || (!self.waiting.contains_key(&party.member.rank) && is_neglected())
         });
         let needs_outsiders = wait.made.call.call.op == Op::CommConnect;
         first_that_holds([
@@ -185,6 +215,17 @@ impl<'a> Obstacles<'a> {
                 Vec::new(),
             )
         })
+    }
+
+    /// Such a call lacks many ranks that are merely stuck earlier. Only those that wait for nothing count.
+    fn of_later_call(&self, meeting: usize, seq: u64) -> (Cause, Vec<Rank>) {
+        let parties = self.job.meetings[meeting].parties.iter();
+        let idle = parties.filter(|party| {
+            party.is_exact()
+                && party.launched < Some(seq)
+                && !self.waiting.contains_key(&party.member.rank)
+        });
+        (Cause::Missing, idle.map(|party| party.member.rank).collect())
     }
 
     /// A message without a number: a wildcard, a probe, or one beyond what was counted.
@@ -267,6 +308,17 @@ impl<'a> Obstacles<'a> {
             (false, true) => Cause::Unknown,
         }
     }
+}
+
+fn first_waits(waits: &[Wait<'_>]) -> FxHashMap<Rank, usize> {
+    let mut first = FxHashMap::default();
+    for wait in waits {
+        let at = first.entry(wait.made.rank).or_insert(usize::MAX);
+        if wait.turn == Turn::Now {
+            *at = wait.made.call.at.min(*at);
+        }
+    }
+    first
 }
 
 fn first_that_holds<const N: usize>(causes: [(Cause, Vec<Rank>); N]) -> Option<(Cause, Vec<Rank>)> {

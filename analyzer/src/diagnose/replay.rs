@@ -6,14 +6,15 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use colltrace_trace::{Direction, Life, State};
+use colltrace_trace::{Direction, Life, OpKind, State};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::dead;
 use super::mismatch::Mismatch;
+use super::waits::{self, Turn};
 use crate::Rank;
 use crate::align::{Job, Made};
-use crate::model::Traced;
+use crate::model::{History, Traced};
 
 /// Where the replay came to rest.
 pub(super) struct Replay<'a> {
@@ -42,6 +43,8 @@ struct Stream {
     rest: Range<usize>,
     /// The calls that were launched together and have not all finished.
     front: Vec<usize>,
+    /// If the front stands for a whole run of one group's collectives, the number of the first.
+    run_from: Option<u64>,
 }
 
 impl<'a> Replay<'a> {
@@ -49,9 +52,12 @@ impl<'a> Replay<'a> {
         let mut replay = Replay { blocked: Vec::new(), meetings: Vec::new() };
         let mut streams: Vec<Stream> =
             job.ranks().flat_map(|(rank, _)| streams_of(job, rank)).collect();
+        let mut has_queued = vec![false; job.records.len()];
+        streams.iter().for_each(|stream| has_queued[stream.record] = true);
         for meeting in &job.meetings {
             let start = meeting.parties.iter().map(|party| match party.launched {
                 None => u64::MAX,
+                Some(launched) if !has_queued[party.member.record] => launched,
                 Some(launched) => job
                     .calls_of(party)
                     .find(|call| is_queued(job, party.member.record, *call))
@@ -59,6 +65,17 @@ impl<'a> Replay<'a> {
             });
             replay.meetings.push(Progress::new(start.collect()));
         }
+        // What a device is known not to have finished needs no replay, and holds up all behind it.
+        let unreached = (0..job.records.len())
+            .flat_map(|record| waits::in_flight(job, record))
+            .filter(|wait| wait.turn == Turn::Later);
+        for Made { record, call, .. } in unreached.map(|wait| wait.made) {
+            if let Some((meeting, party)) = job.attendance(record, call) {
+                let reached = &mut replay.meetings[meeting].reached[party];
+                *reached = (*reached).min(call.seq.saturating_sub(1));
+            }
+        }
+        replay.meetings.iter_mut().for_each(Progress::find_lowest);
         for mismatch in mismatches.iter().filter(|mismatch| mismatch.is_disruptive) {
             replay.meetings[mismatch.meeting].limit = mismatch.seq - 1;
         }
@@ -66,15 +83,15 @@ impl<'a> Replay<'a> {
         while let Some(at) = runnable.pop() {
             replay.advance(job, at, &mut streams[at], &mut runnable);
         }
-        for Stream { record, rank, front, .. } in streams {
-            let calls = front.into_iter().map(|at| Made {
-                rank,
-                record,
-                call: job.records[record].history.get(at),
-            });
-            let blocked: Vec<Made<'a>> =
-                calls.filter(|&made| replay.holdup(job, record, made.call).is_some()).collect();
-            replay.blocked.extend(blocked);
+        for Stream { record, front, run_from, .. } in streams {
+            for last in front.into_iter().map(|at| job.records[record].history.get(at)) {
+                let history = &job.records[record].history;
+                let mut calls = history
+                    .track_from(last.track, run_from.unwrap_or(last.seq))
+                    .take_while(|call| call.seq <= last.seq);
+                let first_blocked = calls.find(|&call| replay.holdup(job, record, call).is_some());
+                replay.blocked.extend(first_blocked.map(|call| job.made(record, call)));
+            }
         }
         replay
     }
@@ -176,6 +193,7 @@ impl<'a> Replay<'a> {
 }
 
 /// Whether a call was handed to a device, and its rank may still be waiting for it.
+#[inline]
 pub(super) fn is_queued(job: &Job, record: usize, call: Traced<'_>) -> bool {
     call.state == State::Queued
         && job.records[record].summary.life != Life::Exited(0)
@@ -194,7 +212,14 @@ fn streams_of(job: &Job, rank: Rank) -> Vec<Stream> {
     handles.dedup();
     handles
         .into_iter()
-        .map(|handle| Stream { record, rank, handle, rest: 0..history.len(), front: Vec::new() })
+        .map(|handle| Stream {
+            record,
+            rank,
+            handle,
+            rest: 0..history.len(),
+            front: Vec::new(),
+            run_from: None,
+        })
         .collect()
 }
 
@@ -213,35 +238,42 @@ impl Stream {
             return false;
         };
         self.front.push(first.at);
-        if first.is_batched {
-            let same_thread = self
-                .rest
-                .clone()
-                .map(|at| history.get(at))
-                .filter(|call| call.thread == first.thread);
-            let end = same_thread
-                .take_while(|call| call.joins_previous)
+        self.run_from = None;
+        let end = end_of_batch(history, first);
+        self.front.extend((self.rest.start..end).filter(|&at| is_ours(history.get(at))));
+        self.rest.start = end;
+
+        // Collectives that follow each other on one group wait for nothing but that group, so the
+        // last can stand for all. That spares the replay most of its steps.
+        if self.front.len() == 1 && first.call.op.kind() == OpKind::Collective {
+            let ours = self.rest.clone().map(|at| history.get(at)).filter(|&call| is_ours(call));
+            if let Some(last) = ours
+                .take_while(|&call| {
+                    call.track == first.track && end_of_batch(history, call) == call.at + 1
+                })
                 .last()
-                .map_or(first.at, |call| call.at)
-                + 1;
-            self.front.extend((self.rest.start..end).filter(|&at| is_ours(history.get(at))));
-            self.rest.start = end;
+            {
+                (self.front[0], self.rest.start, self.run_from) =
+                    (last.at, last.at + 1, Some(first.seq));
+            }
         }
         true
     }
 }
 
+/// The place after the last call that was launched together with `call`. A group's end is no such call.
+#[inline]
+fn end_of_batch(history: &History, call: Traced<'_>) -> usize {
+    let later =
+        (call.at + 1..if call.is_batched { history.len() } else { 0 }).map(|at| history.get(at));
+    let together =
+        later.filter(|other| other.thread == call.thread).take_while(|other| other.joins_previous);
+    together.filter(|other| other.track.is_some()).last().map_or(call.at, |last| last.at) + 1
+}
+
 impl Progress {
     fn new(reached: Vec<u64>) -> Progress {
-        let mut progress = Progress {
-            reached,
-            lowest: 0,
-            parties_at_lowest: 0,
-            limit: u64::MAX,
-            waiting: Vec::new(),
-        };
-        progress.find_lowest();
-        progress
+        Progress { reached, lowest: 0, parties_at_lowest: 0, limit: u64::MAX, waiting: Vec::new() }
     }
 
     fn reach(&mut self, party: usize, seq: u64, runnable: &mut Vec<usize>) {

@@ -7,7 +7,35 @@ use super::obstacles::Cause;
 use super::waits::Wait;
 use super::{Case, describe};
 use crate::align::Job;
-use crate::report::{Confidence, Finding, Verdict};
+use crate::report::{Confidence, Finding, Verdict, phrases, sorted};
+
+/// The evidence that singles a rank out: its device has stopped reporting, and the job stands still.
+pub(super) fn report_lagging_devices(case: &mut Case<'_>) {
+    let job = case.job;
+    let is_lagging = |record: usize| {
+        job.lagging[record].is_some()
+            && job.records[record].silence() >= job.records[record].patience()
+    };
+    let lagging = (0..job.records.len())
+        .filter(|&record| is_lagging(record))
+        .flat_map(|record| job.ranks_of_record[record].clone());
+    let culprits = sorted(lagging.filter(|rank| !case.explained.contains(rank)));
+    if culprits.is_empty() || !case.graph.edges.iter().any(|edge| edge.wait.is_long(job)) {
+        return;
+    }
+    let who = phrases::ranks(&culprits);
+    let mut finding = Finding::new(
+        Verdict::Stalled,
+        Confidence::Medium,
+        format!("the device of {who} has stopped finishing calls"),
+    );
+    finding.evidence = describe::standings(job, &culprits);
+    finding.advice = format!("Look for a device error on {who}, in its log and the driver's.");
+    let causes: Vec<Node> = culprits.iter().copied().map(Node::Rank).collect();
+    finding.culprits = culprits;
+    case.graph.add_victims(&mut finding, &causes, true);
+    case.add(finding);
+}
 
 pub(super) fn report(case: &mut Case<'_>) {
     let (job, graph) = (case.job, case.graph);

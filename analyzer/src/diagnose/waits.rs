@@ -1,6 +1,7 @@
 //! What each rank is waiting in.
 
 use colltrace_trace::{CallFlags, Nanos, Op, OpKind, SiteId, State, WaitMode};
+use rustc_hash::FxHashMap;
 
 use super::replay::{self, Replay};
 use crate::align::{Job, Made};
@@ -17,6 +18,18 @@ pub(super) struct Wait<'a> {
     pub(super) age: Nanos,
     /// Whether the end of some other call might release the rank too.
     pub(super) is_one_of_several: bool,
+    pub(super) turn: Turn,
+}
+
+/// Where a call stands among its rank's unfinished ones.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Turn {
+    /// It is the one that the rank is stuck in.
+    Now,
+    /// Later calls have finished, so the rank has gone on without it for a while at least.
+    PassedOver,
+    /// It is queued behind another.
+    Later,
 }
 
 impl Wait<'_> {
@@ -31,8 +44,9 @@ impl Wait<'_> {
 }
 
 pub(super) fn of_job<'a>(job: &'a Job, replay: &Replay<'a>) -> Vec<Wait<'a>> {
-    let on_hosts = (0..job.records.len())
-        .flat_map(|record| on_host(job, record).chain(at_the_end(job, record)));
+    let on_hosts = (0..job.records.len()).flat_map(|record| {
+        on_host(job, record).chain(at_the_end(job, record)).chain(in_flight(job, record))
+    });
     let on_devices = replay.blocked.iter().map(|&made| simple(job, made));
     let mut waits: Vec<Wait<'a>> = on_hosts.chain(on_devices).collect();
     waits.sort_by_key(|wait| (wait.made.rank, wait.made.call.at));
@@ -42,8 +56,12 @@ pub(super) fn of_job<'a>(job: &'a Job, replay: &Replay<'a>) -> Vec<Wait<'a>> {
 fn simple<'a>(job: &Job, made: Made<'a>) -> Wait<'a> {
     let (record, since) = (&job.records[made.record], made.call.entered);
     // A host that goes on making calls is not held up, whatever we make of its device.
-    let age = if made.call.state == State::Queued { record.silence() } else { record.since(since) };
-    Wait { made, site: 0, since, age, is_one_of_several: false }
+    let age = if matches!(made.call.state, State::Queued | State::InFlight) {
+        record.silence()
+    } else {
+        record.since(since)
+    };
+    Wait { made, site: 0, since, age, is_one_of_several: false, turn: Turn::Now }
 }
 
 fn on_host(job: &Job, at: usize) -> impl Iterator<Item = Wait<'_>> {
@@ -78,8 +96,39 @@ fn on_host(job: &Job, at: usize) -> impl Iterator<Item = Wait<'_>> {
             since,
             age: record.since(since),
             is_one_of_several: mode != WaitMode::All,
+            turn: Turn::Now,
         })
     })
+}
+
+/// The calls that a device was seen not to have finished.
+pub(super) fn in_flight(job: &Job, at: usize) -> Vec<Wait<'_>> {
+    let history = &job.records[at].history;
+    let is_believed = job.lagging[at].is_none() && !job.records[at].has_finished();
+    let calls = history.in_flight().filter(|call| is_believed && !job.has_abandoned(at, call.comm));
+    // For each rank and stream: its last finished call, and the last of those that it is stuck in.
+    let mut streams: FxHashMap<_, (Option<usize>, Option<usize>)> = FxHashMap::default();
+    let waits = calls.map(|call| {
+        let made = job.made(at, call);
+        let is_finished_here = |other: &Traced<'_>| {
+            other.state == State::Finished
+                && other.call.stream == call.call.stream
+                && other.call.op.kind() != OpKind::Wait
+        };
+        let (last_finished, front) = streams
+            .entry((made.rank, call.call.stream))
+            .or_insert_with(|| (history.calls().rfind(is_finished_here).map(|last| last.at), None));
+        let turn = match *front {
+            _ if Some(call.at) < *last_finished => Turn::PassedOver,
+            Some(last) if !(call.joins_previous && last + 1 == call.at) => Turn::Later,
+            _ => {
+                *front = Some(call.at);
+                Turn::Now
+            }
+        };
+        Wait { turn, ..simple(job, made) }
+    });
+    waits.collect()
 }
 
 /// A rank's last call, if it timed out, or went to a device where the replay cannot follow it.

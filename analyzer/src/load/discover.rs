@@ -14,8 +14,6 @@ const MAX_DEPTH: usize = 4;
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Found {
     pub(super) path: PathBuf,
-    /// Whether the user named this very file, and so must hear if it is of no use.
-    pub(super) is_named: bool,
     /// Whether it is in a spare folder, among other jobs' dumps.
     pub(super) is_spare: bool,
 }
@@ -26,7 +24,7 @@ pub(super) fn files(input: &Input, warnings: &mut Vec<String>) -> Vec<Found> {
         match fs::metadata(path) {
             Ok(metadata) if metadata.is_dir() => list(path, MAX_DEPTH, &mut found, warnings),
             Ok(metadata) if metadata.is_file() => {
-                found.push(Found { path: path.clone(), is_named: true, is_spare: false })
+                found.push(Found { path: path.clone(), is_spare: false })
             }
             Ok(_) => warnings.push(about(path, "neither a file nor a folder")),
             // A dump folder is made by the first dump, and a job may have only rings so far.
@@ -40,7 +38,7 @@ pub(super) fn files(input: &Input, warnings: &mut Vec<String>) -> Vec<Found> {
     {
         let paths =
             folder.names_ending(dump::SUFFIX).into_iter().map(|name| folder.path().join(name));
-        found.extend(paths.map(|path| Found { path, is_named: false, is_spare: true }));
+        found.extend(paths.map(|path| Found { path, is_spare: true }));
     }
     found.sort();
     found.dedup_by(|a, b| a.path == b.path);
@@ -59,9 +57,7 @@ fn list(folder: &Path, depth: usize, found: &mut Vec<Found>, warnings: &mut Vec<
             Ok(metadata) if metadata.is_dir() && depth > 0 => {
                 list(&path, depth - 1, found, warnings)
             }
-            Ok(metadata) if metadata.is_file() => {
-                found.push(Found { path, is_named: false, is_spare: false })
-            }
+            Ok(metadata) if metadata.is_file() => found.push(Found { path, is_spare: false }),
             _ => {}
         }
     }

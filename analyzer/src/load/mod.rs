@@ -1,29 +1,48 @@
 //! From paths to the records of one run. A bad file costs a warning and nothing else.
 
 mod discover;
+mod flight_recorder;
 mod native;
 mod runs;
 mod symbols;
+mod unpack;
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::{fmt, io};
 
 use colltrace_trace::places::Places;
-use colltrace_trace::{Life, Summary};
+use colltrace_trace::{ReadError, dump, ring};
+use flight_recorder::names;
+use native::Source;
 use rayon::prelude::*;
 
-use crate::model::{History, Record};
+use crate::model::Record;
 use crate::report::phrases::{counted, utc};
+use crate::report::printable;
 
 /// What to analyze.
 #[derive(Clone, Debug)]
 pub struct Input {
-    /// Dumps, rings, and folders of them. A folder also stands for this host's rings that belong to it.
+    /// Dumps, rings, archives and folders. A folder also stands for this host's rings that belong to it.
     pub paths: Vec<PathBuf>,
     /// Where this host keeps rings and diverted dumps.
     pub places: Places,
     /// Analyze only the run that `colltrace run` started under this id.
     pub run: Option<String>,
+    /// Kept up to date while files are read.
+    pub progress: Arc<Progress>,
+}
+
+/// How far the reading has come.
+#[derive(Debug, Default)]
+pub struct Progress {
+    /// Files read.
+    pub done: AtomicUsize,
+    /// Files to read, as far as they are known.
+    pub total: AtomicUsize,
 }
 
 /// No usable dump or ring was found.
@@ -34,14 +53,6 @@ pub struct NothingToAnalyze {
     pub warnings: Vec<String>,
 }
 
-/// One file's view of one process. Its calls are read only if it turns out to be needed.
-struct Source {
-    path: PathBuf,
-    summary: Summary,
-    /// Read already if the file may change.
-    history: Option<History>,
-}
-
 /// What was loaded.
 pub(crate) struct Loaded {
     pub(crate) records: Vec<Record>,
@@ -49,99 +60,211 @@ pub(crate) struct Loaded {
     pub(crate) has_unreadable_files: bool,
 }
 
+enum Opened {
+    Native(Box<Source>),
+    FlightRecorder(Box<flight_recorder::Dump>),
+}
+
+/// Why a file is of no use.
+#[derive(Debug, thiserror::Error)]
+enum Problem {
+    #[error("not a dump of colltrace or of a Flight Recorder")]
+    Foreign,
+    #[error("the file is empty")]
+    Empty,
+    #[error("the file has gone")]
+    Gone,
+    #[error("{0}")]
+    Unreadable(String),
+}
+
+/// The processes of one run, before their calls are read.
+enum Run {
+    Native(Vec<Source>),
+    FlightRecorder(Vec<flight_recorder::Dump>),
+}
+
 pub(crate) fn load(input: &Input, warnings: &mut Vec<String>) -> Result<Loaded, NothingToAnalyze> {
     // Rings come first: one that goes away meanwhile has left a dump for the listing to find.
-    let mut opened = native::local_rings(input);
+    let mut sources = native::local_rings(input);
     let files = discover::files(input, warnings);
-    opened.par_extend(
-        files
-            .into_par_iter()
-            .filter_map(|file| native::open(&file.path, file.is_named).map(|source| (file, source)))
-            .filter_map(|(file, source)| match source {
-                Ok(source)
-                    if file.is_spare && !native::belongs_to(&source.summary.process, input) =>
-                {
-                    None
-                }
-                source => Some((file.path, source)),
-            }),
-    );
-
-    let (mut sources, mut has_unreadable_files) = (Vec::new(), false);
-    for (path, source) in opened {
-        match source {
-            Ok(source) => sources.push(source),
-            Err(cause) => {
-                warnings.push(about(&path, cause));
-                has_unreadable_files = true;
-            }
+    let rosters = flight_recorder::Rosters::default();
+    input.progress.total.fetch_add(files.len(), Relaxed);
+    let open = |file: &discover::Found| {
+        let mut outcomes = unpack::open(&file.path, &rosters);
+        let belongs = |opened: &Opened| matches!(opened, Opened::Native(source) if native::belongs_to(&source.summary.process, input));
+        outcomes.retain(|(_, opened)| !file.is_spare || opened.as_ref().is_ok_and(belongs));
+        input.progress.done.fetch_add(1, Relaxed);
+        outcomes
+    };
+    let (mut dumps, mut rejects) = (Vec::new(), Vec::new());
+    for (path, opened) in files.par_iter().flat_map_iter(open).collect::<Vec<_>>() {
+        match opened {
+            Ok(Opened::Native(source)) => sources.push(*source),
+            Ok(Opened::FlightRecorder(dump)) => dumps.push(*dump),
+            Err(problem) => rejects.push((path, problem)),
         }
     }
-    let Some(run) = choose_run(latest_of_each_process(sources), input, warnings) else {
-        return Err(NothingToAnalyze {
-            warnings: warnings.iter().map(|text| crate::report::printable(text)).collect(),
-        });
-    };
 
-    let completed: Vec<_> = run.into_par_iter().map(native::complete).collect();
-    let (mut records, problems): (Vec<Record>, Vec<Option<String>>) = completed.into_iter().unzip();
-    warnings.extend(problems.into_iter().flatten());
-    symbols::resolve(&mut records, warnings);
+    let mut runs: Vec<Run> = runs::separate(native::latest_of_each_process(sources))
+        .into_iter()
+        .map(Run::Native)
+        .collect();
+    let (own, foreign) = (runs.len(), flight_recorder::separate(dumps));
+    // Where both recorders saw a job, ours knows more.
+    let is_later = |run: &Vec<flight_recorder::Dump>| {
+        run.iter()
+            .filter_map(|dump| dump.span)
+            .all(|(first, _)| Some(first) > runs.last().map(Run::end))
+    };
+    let place = if foreign.last().is_some_and(is_later) { own } else { 0 };
+    runs.splice(place..place, foreign.into_iter().map(Run::FlightRecorder));
+    if let Some(id) = &input.run {
+        runs.retain(|run| matches!(run, Run::Native(sources) if sources.iter().any(|source| source.summary.process.launch.run == *id)));
+    }
+
+    let chosen = runs.pop();
+    let has_unreadable_files = report_rejects(rejects, input, chosen.as_ref(), warnings);
+    report_other_runs(&runs, warnings);
+    drop(runs);
+    let records = match chosen {
+        Some(Run::Native(sources)) => native::into_records(sources, &input.progress, warnings),
+        Some(Run::FlightRecorder(dumps)) => flight_recorder::into_records(dumps),
+        None => {
+            return Err(NothingToAnalyze {
+                warnings: warnings.iter().map(|text| printable(text)).collect(),
+            });
+        }
+    };
     Ok(Loaded { records, has_unreadable_files })
 }
 
-fn about(path: &Path, cause: impl std::fmt::Display) -> String {
-    format!("{}: {cause}", path.display())
-}
-
-fn latest_of_each_process(mut sources: Vec<Source>) -> Vec<Source> {
-    // A dead process's ring is its last word, though its heartbeat may be older than its last dump.
-    let finality = |summary: &Summary| {
-        (matches!(summary.life, Life::Exited(_) | Life::Killed), summary.taken_at)
-    };
-    sources.sort_by(|a, b| (finality(&a.summary), &a.path).cmp(&(finality(&b.summary), &b.path)));
-    let mut by_process: BTreeMap<_, Source> = BTreeMap::new();
-    for mut source in sources {
-        let process = &source.summary.process;
-        let key = (process.started_unix, process.host.clone(), process.pid);
-        // A frozen process has no heartbeat, but a dump of it proves that it was still there.
-        let seen_at = by_process.get(&key).map_or(0, |earlier| earlier.summary.taken_at);
-        source.summary.taken_at = source.summary.taken_at.max(seen_at);
-        by_process.insert(key, source);
-    }
-    by_process.into_values().collect()
-}
-
-fn choose_run(
-    sources: Vec<Source>,
+/// Names each file that was of no use, and returns whether one may be a rank's.
+fn report_rejects(
+    rejects: Vec<(PathBuf, Problem)>,
     input: &Input,
+    run: Option<&Run>,
     warnings: &mut Vec<String>,
-) -> Option<Vec<Source>> {
-    const NAMED_AT_MOST: usize = 3;
-    let mut runs =
-        runs::separate(&sources.iter().map(|source| &source.summary).collect::<Vec<_>>());
-    if let Some(id) = &input.run {
-        runs.retain(|run| run.iter().any(|&at| sources[at].summary.process.launch.run == *id));
+) -> bool {
+    const STRAYS_NAMED: usize = 8;
+    let may_be_a_ranks = |path: &Path| {
+        let (stem, ending) = names::stem_and_ending(path);
+        match run {
+            Some(Run::FlightRecorder(dumps)) => {
+                let is_named_alike = stem.ends_with(|c: char| c.is_ascii_digit())
+                    == names::stem_and_ending(&dumps[0].path)
+                        .0
+                        .ends_with(|c: char| c.is_ascii_digit());
+                is_named_alike
+                    && ending == names::stem_and_ending(&dumps[0].path).1
+                    && names::rank(path).is_some()
+            }
+            _ => [dump::SUFFIX, ring::SUFFIX].contains(&format!(".{ending}").as_str()),
+        }
+    };
+    let (mut strays, mut has_unreadable_files) = (Vec::new(), false);
+    for (path, problem) in rejects {
+        let is_archive = names::stem_and_ending(&path).1 == "tar"
+            || path.extension().is_some_and(|ending| ending == "tgz");
+        let may_be_a_ranks = may_be_a_ranks(&path) || is_archive;
+        has_unreadable_files |= may_be_a_ranks;
+        match problem {
+            Problem::Foreign | Problem::Empty
+                if !may_be_a_ranks && !input.paths.contains(&path) =>
+            {
+                strays.push(path)
+            }
+            _ => warnings.push(about(&path, problem)),
+        }
     }
-    let chosen = runs.pop()?;
+    if !strays.is_empty() {
+        let named: Vec<_> = strays
+            .iter()
+            .take(STRAYS_NAMED)
+            .map(|path| path.file_name().unwrap_or_default().to_string_lossy())
+            .collect();
+        let more = if strays.len() > STRAYS_NAMED { ", ..." } else { "" };
+        warnings.push(format!(
+            "passed over {} with no dump: {}{more}",
+            counted(strays.len(), "file"),
+            named.join(", ")
+        ));
+    }
+    has_unreadable_files
+}
+
+fn report_other_runs(runs: &[Run], warnings: &mut Vec<String>) {
+    const NAMED_AT_MOST: usize = 3;
     if !runs.is_empty() {
-        let describe = |run: &Vec<usize>| {
-            let process = &sources[run[0]].summary.process;
-            format!("{} started {}", counted(run.len(), "process"), utc(process.started_unix))
-        };
-        let named: Vec<String> = runs.iter().rev().take(NAMED_AT_MOST).map(describe).collect();
+        let named: Vec<String> =
+            runs.iter().rev().take(NAMED_AT_MOST).map(Run::to_string).collect();
         let more = if runs.len() > NAMED_AT_MOST { "; ..." } else { "" };
         warnings.push(format!(
             "left out {}: {}{more}",
-            counted(runs.len(), "earlier run"),
+            counted(runs.len(), "other run"),
             named.join("; ")
         ));
     }
-    let sources = sources.into_iter().enumerate();
-    Some(
-        sources
-            .filter(|(at, _)| chosen.binary_search(at).is_ok())
-            .map(|(_, source)| source)
-            .collect(),
-    )
+}
+
+fn about(path: &Path, cause: impl fmt::Display) -> String {
+    format!("{}: {cause}", path.display())
+}
+
+impl Run {
+    /// Its last sign of life, by the wall clock.
+    fn end(&self) -> u64 {
+        let end = match self {
+            Run::Native(sources) => sources
+                .iter()
+                .map(|source| {
+                    source.summary.process.started_unix.saturating_add(source.summary.taken_at)
+                })
+                .max(),
+            Run::FlightRecorder(dumps) => dumps.iter().filter_map(|dump| Some(dump.span?.1)).max(),
+        };
+        end.unwrap_or(0)
+    }
+}
+
+impl fmt::Display for Run {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (processes, example) = match self {
+            Run::Native(sources) => (sources.len(), &sources[0].path),
+            Run::FlightRecorder(dumps) => (dumps.len(), &dumps[0].path),
+        };
+        write!(
+            out,
+            "{} until {}, such as {}",
+            counted(processes, "process"),
+            utc(self.end()),
+            example.display()
+        )
+    }
+}
+
+impl Problem {
+    fn damaged(cause: impl fmt::Display) -> Problem {
+        Problem::Unreadable(cause.to_string())
+    }
+}
+
+impl From<io::Error> for Problem {
+    fn from(error: io::Error) -> Problem {
+        if error.kind() == io::ErrorKind::NotFound {
+            Problem::Gone
+        } else {
+            Problem::damaged(error)
+        }
+    }
+}
+
+impl From<ReadError> for Problem {
+    fn from(error: ReadError) -> Problem {
+        match error {
+            ReadError::Io(error) => error.into(),
+            ReadError::Foreign => Problem::Foreign,
+            other => Problem::damaged(other),
+        }
+    }
 }

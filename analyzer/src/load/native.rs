@@ -1,14 +1,24 @@
 //! Reading our own dumps and rings.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader};
+use std::collections::BTreeMap;
+use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
 
-use colltrace_trace::ring::{self, FoundRing};
-use colltrace_trace::{Event, Process, ReadError, Reason, Summary, dump, places};
+use colltrace_trace::ring::{self, Areas, FoundRing, RingCopy};
+use colltrace_trace::{Event, Life, Process, ReadError, Reason, Summary, dump, places};
+use rayon::prelude::*;
 
-use super::{Input, Source, about};
-use crate::model::{History, HistoryBuilder, Record};
+use super::{Input, Progress, about, symbols};
+use crate::model::{History, HistoryBuilder, Origin, Record};
+
+/// One file's view of one process. Its calls are read only if they turn out to be needed.
+pub(super) struct Source {
+    pub(super) path: PathBuf,
+    pub(super) summary: Summary,
+    /// Read already if the file cannot be read again, with what went wrong.
+    calls: Option<(History, Option<ReadError>)>,
+}
 
 /// Whether a process's dumps were meant for one of the folders that the user named.
 pub(super) fn belongs_to(process: &Process, input: &Input) -> bool {
@@ -16,66 +26,118 @@ pub(super) fn belongs_to(process: &Process, input: &Input) -> bool {
 }
 
 /// The rings on this host, of live and dead processes, that belong to the input.
-pub(super) fn local_rings(input: &Input) -> Vec<(PathBuf, Result<Source, ReadError>)> {
+pub(super) fn local_rings(input: &Input) -> Vec<Source> {
     let rings = ring::local_rings(&input.places, None).filter_map(|(_, ring)| ring.ok());
     let wanted =
         rings.filter(|ring| ring.process().is_some_and(|process| belongs_to(&process, input)));
-    wanted.map(|ring| (ring.path().to_owned(), read_ring(&ring))).collect()
+    wanted.filter_map(|ring| read_ring(&ring).ok()).collect()
 }
 
-/// Reads a dump's summary, or a whole ring. Returns `None` for a stray file.
-pub(super) fn open(path: &Path, is_named: bool) -> Option<Result<Source, ReadError>> {
-    let read = || {
-        let mut file = BufReader::new(File::open(path)?);
-        match file.fill_buf()? {
-            [] => Err(ReadError::Damaged("the file is empty".into())),
-            start if ring::has_magic(start) => read_ring(&FoundRing::open(path)?),
-            _ => Ok(Source { path: path.to_owned(), summary: dump::read(file)?.0, history: None }),
-        }
-    };
-    let name = path.as_os_str().as_encoded_bytes();
-    let should_be_ours = is_named
-        || [dump::SUFFIX, ring::SUFFIX].iter().any(|suffix| name.ends_with(suffix.as_bytes()));
-    match read() {
-        // A running job replaces its older dumps.
-        Err(ReadError::Io(error)) if error.kind() == std::io::ErrorKind::NotFound => None,
-        Err(_) if !should_be_ours => None,
-        source => Some(source),
+pub(super) fn open_dump(path: &Path, input: impl Read) -> Result<Source, ReadError> {
+    Ok(Source { path: path.to_owned(), summary: dump::read(input)?.0, calls: None })
+}
+
+pub(super) fn read_ring(ring: &FoundRing) -> Result<Source, ReadError> {
+    read_areas(ring.path(), &ring.areas(), ring.life())
+}
+
+/// Reads a dump or a ring that has been unpacked.
+pub(super) fn read_in_memory(path: &Path, bytes: &[u8]) -> Result<Source, ReadError> {
+    if ring::has_magic(bytes) {
+        return read_areas(path, &RingCopy::of(bytes)?.areas(), Life::Killed);
     }
+    let (summary, events) = dump::read(bytes)?;
+    let mut history = Merger::new(&summary);
+    let problem = events.for_each(|event| history.push(event)).err();
+    Ok(Source { path: path.to_owned(), calls: Some((history.finish(), problem)), summary })
 }
 
-/// Reads the rest of a source. A dump that is cut short still gives its summary and its first calls.
-pub(super) fn complete(source: Source) -> (Record, Option<String>) {
-    let Source { path, summary, history } = source;
-    let mut problem = None;
-    let history = history.unwrap_or_else(|| {
-        merged_with_pending(&summary, |visit| {
-            let mut read = || dump::read(std::fs::read(&path)?.as_slice())?.1.for_each(&mut *visit);
-            problem = read()
-                .err()
-                .map(|cause| about(&path, format_args!("{cause}; some of its calls are lost")));
-        })
-    });
-    (Record { summary, history, places: Vec::new() }, problem)
+fn read_areas(path: &Path, areas: &Areas<'_>, life: Life) -> Result<Source, ReadError> {
+    let snapshot = areas.snapshot(Reason::Ring, life)?;
+    let mut history = Merger::new(&snapshot.summary);
+    snapshot.settled_events().for_each(|event| history.push(event));
+    Ok(Source {
+        path: path.to_owned(),
+        calls: Some((history.finish(), None)),
+        summary: snapshot.summary,
+    })
 }
 
-fn read_ring(ring: &FoundRing) -> Result<Source, ReadError> {
-    let areas = ring.areas();
-    let snapshot = areas.snapshot(Reason::Ring, ring.life())?;
-    let history =
-        merged_with_pending(&snapshot.summary, |visit| snapshot.settled_events().for_each(visit));
-    Ok(Source { path: ring.path().to_owned(), summary: snapshot.summary, history: Some(history) })
+/// In the order of their start.
+pub(super) fn latest_of_each_process(mut sources: Vec<Source>) -> Vec<Source> {
+    // A dead process's ring is its last word, though its heartbeat may be older than its last dump.
+    let finality = |summary: &Summary| {
+        (matches!(summary.life, Life::Exited(_) | Life::Killed), summary.taken_at)
+    };
+    sources.sort_by(|a, b| (finality(&a.summary), &a.path).cmp(&(finality(&b.summary), &b.path)));
+    let mut by_process: BTreeMap<_, Source> = BTreeMap::new();
+    for mut source in sources {
+        let process = &source.summary.process;
+        let key = (process.started_unix, process.host.clone(), process.pid);
+        // A frozen process has no heartbeat, but a dump of it proves that it was still there.
+        let seen_at = by_process.get(&key).map_or(0, |earlier| earlier.summary.taken_at);
+        source.summary.taken_at = source.summary.taken_at.max(seen_at);
+        by_process.insert(key, source);
+    }
+    by_process.into_values().collect()
 }
 
-fn merged_with_pending(summary: &Summary, settled: impl FnOnce(&mut dyn FnMut(Event))) -> History {
-    let mut history = HistoryBuilder::default();
-    let mut pending = summary.pending.iter().cloned().peekable();
-    settled(&mut |event| {
-        while let Some(earlier) = pending.next_if(|pending| pending.index < event.index) {
-            history.push(earlier);
+/// Reads the calls. A dump that is cut short still gives its summary and its first calls.
+pub(super) fn into_records(
+    sources: Vec<Source>,
+    progress: &Progress,
+    warnings: &mut Vec<String>,
+) -> Vec<Record> {
+    progress.total.fetch_add(sources.len(), Relaxed);
+    let complete = |Source { path, mut summary, calls }| {
+        let read_again =
+            || read_in_memory(&path, &std::fs::read(&path)?)?.calls.ok_or(ReadError::Foreign);
+        let (history, problem) = calls
+            .map_or_else(read_again, Ok)
+            .unwrap_or_else(|cause| (Merger::new(&summary).finish(), Some(cause)));
+        // Without its last calls, a rank that waits on its device would look idle.
+        summary.unreliable |= problem.is_some();
+        progress.done.fetch_add(1, Relaxed);
+        let record = Record {
+            summary,
+            history,
+            places: Vec::new(),
+            origin: Origin::Native,
+            rosters: Vec::new(),
+        };
+        (record, problem.map(|cause| about(&path, cause)))
+    };
+    let (mut records, problems): (Vec<Record>, Vec<Option<String>>) =
+        sources.into_par_iter().map(complete).unzip();
+    warnings.extend(problems.into_iter().flatten());
+    symbols::resolve(&mut records, warnings);
+    records
+}
+
+/// Puts a summary's pending calls in their places among the settled ones.
+struct Merger<'a> {
+    history: HistoryBuilder,
+    pending: &'a [Event],
+}
+
+impl<'a> Merger<'a> {
+    fn new(summary: &'a Summary) -> Merger<'a> {
+        Merger { history: HistoryBuilder::default(), pending: &summary.pending }
+    }
+
+    #[inline]
+    fn push(&mut self, event: Event) {
+        while let Some((earlier, rest)) =
+            self.pending.split_first().filter(|(pending, _)| pending.index < event.index)
+        {
+            self.history.push(earlier.clone());
+            self.pending = rest;
         }
-        history.push(event);
-    });
-    pending.for_each(|event| history.push(event));
-    history.finish()
+        self.history.push(event);
+    }
+
+    fn finish(mut self) -> History {
+        self.pending.iter().for_each(|event| self.history.push(event.clone()));
+        self.history.finish()
+    }
 }

@@ -7,6 +7,7 @@ use colltrace_trace::{CommFlags, Summary};
 use petgraph::unionfind::UnionFind;
 use rustc_hash::FxHashMap;
 
+use super::native::Source;
 use crate::Rank;
 use crate::model::SECOND;
 
@@ -24,15 +25,18 @@ struct Run<'a> {
 }
 
 /// Groups processes, which come in order of their start, into runs, in the same order.
-pub(super) fn separate(processes: &[&Summary]) -> Vec<Vec<usize>> {
-    let certain = by_unique_ids(processes);
+pub(super) fn separate(sources: Vec<Source>) -> Vec<Vec<Source>> {
+    let certain = by_unique_ids(&sources.iter().map(|source| &source.summary).collect::<Vec<_>>());
     // Siblings first, so that two jobs that share a host and a moment are not shuffled together.
     let families = merge(certain, |first| (&first.process.boot_id, first.process.parent_pid));
-    let runs = merge(families, |_| ()).into_iter().map(|mut run| {
-        run.processes.sort_unstable();
-        run.processes
-    });
-    runs.collect()
+    let runs: Vec<Vec<usize>> =
+        merge(families, |_| ()).into_iter().map(|run| run.processes).collect();
+    let mut sources: Vec<Option<Source>> = sources.into_iter().map(Some).collect();
+    let take = |mut run: Vec<usize>| {
+        run.sort_unstable();
+        run.into_iter().filter_map(|at| sources[at].take()).collect()
+    };
+    runs.into_iter().map(take).collect()
 }
 
 fn by_unique_ids<'a>(processes: &[&'a Summary]) -> Vec<Run<'a>> {

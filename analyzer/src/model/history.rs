@@ -184,7 +184,11 @@ impl History {
         seq: u64,
     ) -> impl Iterator<Item = Traced<'_>> {
         let steps = self.steps_of(track);
-        let start = steps.partition_point(|&at| self.get(at as usize).seq < seq);
+        let seq_at = |at: &u32| self.get(*at as usize).seq;
+        // Numbers nearly always run without a gap.
+        let guess = steps.first().map_or(0, |first| seq.saturating_sub(seq_at(first)) as usize);
+        let is_there = steps.get(guess).is_some_and(|at| guess == 0 || seq_at(at) == seq);
+        let start = if is_there { guess } else { steps.partition_point(|at| seq_at(at) < seq) };
         steps[start..].iter().map(|&at| self.get(at as usize))
     }
 
@@ -201,6 +205,28 @@ impl History {
         (hash_is_of == seq).then_some(hash)
     }
 
+    /// Takes it that finished messages have found their other halves, and numbers the rest anew.
+    pub(crate) fn number_only_unfinished_messages(&mut self) {
+        for track in self.tracks.iter_mut().filter(|track| track.lane.channel.is_some()) {
+            let mut count = 0;
+            track.steps.retain(|&at| {
+                let step = &mut self.steps[at as usize];
+                let is_unfinished = !self.shapes[step.shape as usize].0.state.has_ended();
+                count += u32::from(is_unfinished);
+                step.seq_low = if is_unfinished { count } else { 0 };
+                is_unfinished
+            });
+        }
+    }
+
+    /// The calls that a device was seen not to have finished, in order.
+    pub(crate) fn in_flight(&self) -> impl Iterator<Item = Traced<'_>> {
+        let has_any = self.shapes().any(|shape| shape.state == State::InFlight);
+        self.calls()
+            .take(if has_any { usize::MAX } else { 0 })
+            .filter(|call| call.state == State::InFlight)
+    }
+
     fn steps_of(&self, track: Option<usize>) -> &[u32] {
         track.map_or(&[], |track| &self.tracks[track].steps)
     }
@@ -211,6 +237,7 @@ impl History {
 pub(crate) struct HistoryBuilder {
     history: History,
     shape_indexes: FxHashMap<Shape, u32>,
+    successors: Vec<u32>,
     latest_batch_of_thread: FxHashMap<u32, u32>,
     latest_entry: Option<Nanos>,
     /// The latest number on each track, and whether all came in order.
@@ -218,6 +245,7 @@ pub(crate) struct HistoryBuilder {
 }
 
 impl HistoryBuilder {
+    #[inline]
     pub(crate) fn push(&mut self, event: Event) {
         let Event { call, comm, site, thread, state, result, seq, batch, .. } = event;
         let shape = Shape {
@@ -233,8 +261,17 @@ impl HistoryBuilder {
             is_numbered: seq != 0 && state != State::Withdrawn,
             seq_high: (seq >> 32) as u32,
         };
-        let shape =
-            self.shape_indexes.get(&shape).copied().unwrap_or_else(|| self.add_shape(shape));
+        // A job repeats itself, so the shape that came next last time spares most lookups.
+        let previous = self.history.steps.last().map(|step| step.shape as usize);
+        let guess = previous
+            .map(|previous| self.successors[previous])
+            .filter(|&guess| self.history.shapes[guess as usize].0 == shape);
+        let shape = guess
+            .or_else(|| self.shape_indexes.get(&shape).copied())
+            .unwrap_or_else(|| self.add_shape(shape));
+        if let Some(previous) = previous {
+            self.successors[previous] = shape;
+        }
 
         let history = &mut self.history;
         let at = history.steps.len() as u32;
@@ -308,6 +345,7 @@ impl HistoryBuilder {
             })
         });
         shapes.push((shape, track));
+        self.successors.push(0);
         self.shape_indexes.insert(shape, shapes.len() as u32 - 1);
         shapes.len() as u32 - 1
     }

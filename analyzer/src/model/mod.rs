@@ -7,6 +7,7 @@ use std::sync::Arc;
 use colltrace_trace::{CommState, Life, Nanos, Op, OpKind, Serial, SiteId, State, Summary};
 pub(crate) use history::{History, HistoryBuilder, Lane, Traced};
 
+use crate::Rank;
 use crate::report::Place;
 
 pub(crate) const SECOND: Nanos = 1_000_000_000;
@@ -17,6 +18,19 @@ pub(crate) struct Record {
     pub(crate) history: History,
     /// The summary's sites, in the same order.
     pub(crate) places: Vec<Arc<Place>>,
+    pub(crate) origin: Origin,
+    /// The global ranks in each of the summary's communicators, where the file lists them.
+    pub(crate) rosters: Vec<Arc<[Rank]>>,
+}
+
+/// Who wrote a record. A Flight Recorder keeps no running hashes, and does not say when it dumped.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Origin {
+    Native,
+    /// Every rank's dump goes back to its first call.
+    FlightRecorder,
+    /// Some do not, so only unfinished messages are numbered, from 1.
+    FlightRecorderWindow,
 }
 
 impl Record {

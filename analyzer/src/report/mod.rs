@@ -26,6 +26,8 @@ pub enum Verdict {
     Deadlock,
     /// All made the same call, and it does not finish.
     Stalled,
+    /// Everything finishes, but a rank is steadily and materially late.
+    Straggler,
     /// Something may be wrong, but the evidence convicts nobody.
     Inconclusive,
     /// Nothing is wrong.
@@ -121,6 +123,9 @@ pub struct Place {
     pub module: Option<String>,
     /// The return address in that file.
     pub offset: Option<u64>,
+    /// Tells apart the ways to one line, where the whole stack is known.
+    #[serde(skip)]
+    pub(crate) stack: u64,
 }
 
 impl Report {

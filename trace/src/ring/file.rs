@@ -100,6 +100,23 @@ fn require_room(folder: &Folder, bytes: u64) -> io::Result<()> {
     Ok(())
 }
 
+/// A ring that came as bytes, such as from an archive.
+pub struct RingCopy(Mapping, Layout);
+
+impl RingCopy {
+    /// Checks and copies a whole ring.
+    pub fn of(mut bytes: &[u8]) -> Result<RingCopy, ReadError> {
+        let length = bytes.len();
+        let mapping = Mapping::copy_of(&mut bytes, length)?;
+        Layout::read(mapping.words()).map(|layout| RingCopy(mapping, layout))
+    }
+
+    /// Its parts.
+    pub fn areas(&self) -> Areas<'_> {
+        self.1.areas(self.0.words())
+    }
+}
+
 /// Another process's ring.
 pub struct FoundRing {
     path: PathBuf,

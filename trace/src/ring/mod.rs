@@ -20,7 +20,7 @@ mod splits;
 pub use clock::{Clock, HEARTBEAT, Ticks};
 pub use communicators::CommRecord;
 pub use events::{Entry, EventSlot};
-pub use file::{FoundRing, OwnRing, SUFFIX, has_magic, hold, local_rings};
+pub use file::{FoundRing, OwnRing, RingCopy, SUFFIX, has_magic, hold, local_rings};
 pub use layout::{Areas, COMMUNICATORS, Layout};
 pub use notes::Note;
 pub use probes::Probe;

@@ -1,19 +1,26 @@
 //! Finding the first number at which a meeting's parties disagree. Finished calls count too.
 
+use std::sync::Arc;
+
 use colltrace_trace::agreement::{self, Field};
 use colltrace_trace::{Call, CallFlags, CommState, Life, State};
 use rustc_hash::FxHashMap;
 
+use super::edit;
 use super::sides::Side;
 use super::splits::{self, BadPair};
 use crate::align::{Job, Made, Meeting, Party};
-use crate::model::Traced;
-use crate::report::sorted;
+use crate::model::{Origin, Traced};
+use crate::report::{Place, sorted};
 
 /// How the parties disagree at one number.
 pub(super) enum Divergence<'a> {
     /// Their calls differ in this field.
     Calls(Field, Vec<Side<'a>>),
+    /// Their arguments agree, but one side has skipped or added calls, as its call sites show.
+    Shift(Vec<Side<'a>>),
+    /// All send more or less than all expect.
+    Totals { sent: u64, expected: u64 },
     /// Their sizes by member do not fit together.
     Splits(Vec<BadPair<'a>>),
     /// Their running hashes differ, because of a call that no ring holds any more.
@@ -29,23 +36,59 @@ pub(super) fn first_divergence<'a>(
     let parties: Vec<&Party> = meeting.parties.iter().filter(|party| party.is_exact()).collect();
     if meeting.is_channel {
         let [sender, receiver] = parties[..] else { return None };
-        let (seq, field) = first_difference(job, sender, receiver, message_difference)?;
+        let (seq, field) = first_difference(job, sender, receiver, |send, recv| {
+            message_difference(send.call, recv.call)
+        })?;
+        // Where finished messages cannot be counted, only two that head their ranks' queues surely pair.
+        let heads_its_queue = |party: &Party| {
+            let record = &job.records[party.member.record];
+            record.origin != Origin::FlightRecorderWindow
+                || record
+                    .history
+                    .in_flight()
+                    .next()
+                    .is_some_and(|first| first.track == party.track && first.seq == seq)
+        };
+        if !heads_its_queue(sender) || !heads_its_queue(receiver) {
+            return None;
+        }
         let sides =
             [sender, receiver].map(|party| Side::of(job.call_of(party, seq).into_iter().collect()));
         return Some((seq, Divergence::Calls(field, sides.into())));
     }
-    let visible = first_visible_difference(job, &parties);
+    let in_arguments = |a: Made<'_>, b: Made<'_>| agreement::difference(&a.call.call, &b.call.call);
+    let in_place = |a: Made<'_>, b: Made<'_>| {
+        in_arguments(a, b).or_else(|| (place(job, a) != place(job, b)).then_some(Field::Op))
+    };
+    // Ranks may rightly make one call from different places, so that alone decides nothing.
+    let visible = match first_visible_difference(job, &parties, in_place) {
+        Some(seq) if sides_at(job, &parties, seq).is_none() => {
+            match shift_at(job, meeting, &parties, seq) {
+                Some(sides) => return Some((seq, Divergence::Shift(sides))),
+                None => first_visible_difference(job, &parties, in_arguments),
+            }
+        }
+        first => first,
+    };
     let in_splits = splits::first_disagreement(job, meeting, visible.unwrap_or(u64::MAX));
     in_splits
         .map(|(seq, pairs)| (seq, Divergence::Splits(pairs)))
         .or_else(|| sides_at(job, &parties, visible?))
+        .or_else(|| {
+            splits::first_bad_total(job, meeting)
+                .map(|(seq, sent, expected)| (seq, Divergence::Totals { sent, expected }))
+        })
         .or_else(|| forgotten_difference(job, &parties))
         .or_else(|| uneven_ending(job, &parties))
 }
 
 /// Rings hold different windows. Each is compared with the one before it that reaches furthest, which
 /// covers every number that two of them hold.
-fn first_visible_difference(job: &Job, parties: &[&Party]) -> Option<u64> {
+fn first_visible_difference(
+    job: &Job,
+    parties: &[&Party],
+    differ: impl Fn(Made<'_>, Made<'_>) -> Option<Field>,
+) -> Option<u64> {
     let window = |party| {
         job.calls_of(party)
             .next()
@@ -57,9 +100,7 @@ fn first_visible_difference(job: &Job, parties: &[&Party]) -> Option<u64> {
     windows.sort_by_key(|&(window, _)| window);
     let (mut furthest, rest) = windows.split_first()?;
     let differences = rest.iter().filter_map(|next| {
-        let found = first_difference(job, furthest.1, next.1, |a, b| {
-            agreement::difference(&a.call, &b.call)
-        });
+        let found = first_difference(job, furthest.1, next.1, &differ);
         if next.0.1 >= furthest.0.1 {
             furthest = next;
         }
@@ -72,13 +113,13 @@ fn first_difference(
     job: &Job,
     a: &Party,
     b: &Party,
-    differ: impl Fn(Traced<'_>, Traced<'_>) -> Option<Field>,
+    differ: impl Fn(Made<'_>, Made<'_>) -> Option<Field>,
 ) -> Option<(u64, Field)> {
     let mut others = job.calls_of(b).peekable();
     job.calls_of(a).find_map(|call| {
         while others.next_if(|other| other.seq < call.seq).is_some() {}
         let other = others.next_if(|other| other.seq == call.seq)?;
-        Some((call.seq, differ(call, other)?))
+        Some((call.seq, differ(a.made(call), b.made(other))?))
     })
 }
 
@@ -123,9 +164,44 @@ fn sides_at<'a>(job: &'a Job, parties: &[&Party], seq: u64) -> Option<(u64, Dive
     Some((seq, Divergence::Calls(field, sides)))
 }
 
+fn place<'a>(job: &'a Job, made: Made<'_>) -> Option<&'a Arc<Place>> {
+    job.records[made.record].place(made.call.site)
+}
+
+/// Two sides that call from different places, where one's calls are the other's, shifted.
+fn shift_at<'a>(
+    job: &'a Job,
+    meeting: &Meeting,
+    parties: &[&Party],
+    seq: u64,
+) -> Option<Vec<Side<'a>>> {
+    let mut by_place: FxHashMap<_, Vec<Made<'a>>> = FxHashMap::default();
+    for made in parties.iter().filter_map(|party| job.call_of(party, seq)) {
+        by_place.entry(place(job, made)?).or_default().push(made);
+    }
+    let sides = largest_first(by_place.into_values().map(Side::of).collect());
+    let [usual, odd] = &sides[..] else { return None };
+    let party = |side: &Side<'_>| {
+        job.attendance(side.calls[0].record, side.calls[0].call)
+            .map(|(_, party)| &meeting.parties[party])
+    };
+    let (usual, odd) = (party(usual)?, party(odd)?);
+    // They were in step before, and a call left out leaves one of them behind for good.
+    let were_in_step = job.call_of(usual, seq - 1).zip(job.call_of(odd, seq - 1)).is_some();
+    (were_in_step
+        && edit::explain(job, odd, usual, seq).is_some()
+        && !edit::are_in_step_later(job, odd, usual, seq))
+    .then_some(sides)
+}
+
 /// Compares the running hashes at the highest number that all have reached.
 fn forgotten_difference<'a>(job: &'a Job, parties: &[&Party]) -> Option<(u64, Divergence<'a>)> {
-    let seq = parties.iter().filter_map(|party| party.launched).min().filter(|&seq| seq > 0)?;
+    let has_hashes = job.records[0].origin == Origin::Native;
+    let seq = parties
+        .iter()
+        .filter_map(|party| party.launched)
+        .min()
+        .filter(|&seq| seq > 0 && has_hashes)?;
     let mut sides: FxHashMap<u32, Side<'a>> = FxHashMap::default();
     for party in parties {
         let comm = job.communicator(party.member);

@@ -35,6 +35,12 @@ pub(super) fn explain(job: &Job, culprit: &Party, reference: &Party, seq: u64) -
     }
 }
 
+/// Whether the two go on alike after `seq`: then each only had a branch of its own.
+pub(super) fn are_in_step_later(job: &Job, a: &Party, b: &Party, seq: u64) -> bool {
+    let later = || job.calls_from(a, seq + 1).zip(job.calls_from(b, seq + 1)).take(2 * MAX_EDIT);
+    later().next().is_some() && later().all(|(a, b)| is_alike(job, a, b))
+}
+
 /// A party's calls from `seq` on. Where it got no further, those that followed the same call last time.
 fn continuation<'a>(job: &'a Job, party: &Party, seq: u64) -> Vec<Made<'a>> {
     let wanted = MAX_EDIT + CONFIRMATION;

@@ -34,6 +34,8 @@ pub(super) fn find(job: &Job) -> Vec<Mismatch> {
         let (seq, divergence) = compare::first_divergence(job, meeting)?;
         let finding = match divergence {
             Divergence::Calls(field, sides) => of_calls(job, meeting, seq, field, &sides),
+            Divergence::Shift(sides) => of_shift(job, meeting, seq, &sides),
+            Divergence::Totals { sent, expected } => of_totals(job, meeting, seq, sent, expected),
             Divergence::Splits(pairs) => of_splits(job, &pairs),
             Divergence::Forgotten(sides) => of_forgotten(job, meeting, seq, &sides),
             Divergence::Ending(sides) => of_ending(job, meeting, seq, sides),
@@ -189,6 +191,43 @@ fn of_calls(job: &Job, meeting: &Meeting, seq: u64, field: Field, sides: &[Side<
             field.name().replace('_', " ")
         ),
     };
+    // Two threads that share a group can take turns differently on each rank.
+    let has_threads = party(made)
+        .is_some_and(|party| job.calls_of(party).any(|call| call.thread != made.call.thread));
+    if has_threads && field == Field::Op {
+        finding.advice += " Several threads use this group; give each a group of its own.";
+    }
+    finding
+}
+
+fn of_shift(job: &Job, meeting: &Meeting, seq: u64, sides: &[Side<'_>]) -> Finding {
+    let mut finding = of_calls(job, meeting, seq, Field::Op, sides);
+    let named = if finding.culprits.is_empty() { &sides[1].ranks } else { &finding.culprits };
+    let call = describe::call(job, sides[1].calls[0]);
+    finding.summary = format!(
+        "{} fell out of step at {call}: the arguments agree, but it is another call",
+        phrases::ranks(named)
+    );
+    finding.evidence[0].heading = "the call site differs".into();
+    finding.confidence = finding.confidence.min(Confidence::Medium);
+    finding
+}
+
+fn of_totals(job: &Job, meeting: &Meeting, seq: u64, sent: u64, expected: u64) -> Finding {
+    let calls: Vec<Made<'_>> =
+        meeting.parties.iter().filter_map(|party| job.call_of(party, seq)).collect();
+    let summary = format!(
+        "the ranks send {sent} elements and expect {expected} in {}",
+        describe::call(job, calls[0])
+    );
+    let mut finding = Finding::new(Verdict::Mismatch, Confidence::Low, summary);
+    finding.field = Some(Field::Splits);
+    finding.suspects = sorted(calls.iter().map(|made| made.rank));
+    finding.evidence.push(Section {
+        heading: "what each sends".into(),
+        rows: describe::rows(job, calls.iter().map(|&made| (made, 0))),
+    });
+    finding.advice = "The dumps hold only totals, so they cannot say whose sizes are wrong. Check how the sizes are exchanged.".into();
     finding
 }
 

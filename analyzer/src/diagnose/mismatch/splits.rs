@@ -28,10 +28,11 @@ pub(super) fn first_disagreement<'a>(
 ) -> Option<(u64, Vec<BadPair<'a>>)> {
     let with_splits = |party: &'_ Party| {
         let track = party.track;
-        job.records[party.member.record]
-            .history
-            .calls_with_splits()
-            .filter(move |call| call.track.is_some() && call.track == track)
+        job.records[party.member.record].history.calls_with_splits().filter(move |call| {
+            call.track.is_some()
+                && call.track == track
+                && !call.call.flags.contains(CallFlags::TOTALS_ONLY)
+        })
     };
     let mut numbers: Vec<u64> = meeting
         .parties
@@ -46,6 +47,28 @@ pub(super) fn first_disagreement<'a>(
         .into_iter()
         .map(|seq| (seq, bad_pairs(job, meeting, seq)))
         .find(|(_, pairs)| !pairs.is_empty())
+}
+
+/// The first call in which all together send and expect different numbers of elements, with those
+/// numbers. It is all that can be checked where the sizes by member are not recorded.
+pub(super) fn first_bad_total(job: &Job, meeting: &Meeting) -> Option<(u64, u64, u64)> {
+    let first = meeting.parties.first().filter(|_| meeting.is_complete)?;
+    let with_totals = job.records[first.member.record].history.calls_with_splits().filter(|call| {
+        call.track == first.track && call.call.flags.contains(CallFlags::TOTALS_ONLY)
+    });
+    let totals = with_totals.filter_map(|call| {
+        let sums = meeting.parties.iter().try_fold((0u64, 0u64), |(sent, expected), party| {
+            let splits = job.records[party.member.record]
+                .history
+                .splits(job.call_of(party, call.seq).filter(|_| party.is_exact())?.call)?;
+            Some((
+                sent.wrapping_add(*splits.send.first()?),
+                expected.wrapping_add(*splits.recv.first()?),
+            ))
+        });
+        sums.map(|(sent, expected)| (call.seq, sent, expected))
+    });
+    totals.filter(|(_, sent, expected)| sent != expected).min()
 }
 
 /// The rank that is in every bad pair, if only one is. Else the one whose sizes changed since its

@@ -1,0 +1,46 @@
+//! Finding devices that have stopped saying what they finish.
+//!
+//! After a device error, a rank goes on listing as unfinished the calls that its peers have long
+//! finished with it. It looks like one more waiter, but nothing that it lists is a wait.
+
+use colltrace_trace::State;
+
+use super::{Job, Meeting};
+
+/// For each record, the first call that proves it, if there is one.
+pub(super) fn find(job: &Job) -> Vec<Option<usize>> {
+    let mut proofs: Vec<Option<usize>> = vec![None; job.records.len()];
+    let has_any = |record: usize| {
+        job.records[record].history.shapes().any(|shape| shape.state == State::InFlight)
+    };
+    let has_calls_in_flight: Vec<bool> = (0..job.records.len()).map(has_any).collect();
+    for meeting in job.meetings.iter().filter(|meeting| !meeting.is_channel) {
+        let mut in_question = meeting
+            .parties
+            .iter()
+            .filter(|party| has_calls_in_flight[party.member.record])
+            .peekable();
+        let finished = in_question.peek().map_or(0, |_| finished_by_someone(job, meeting));
+        for party in in_question {
+            let unfinished = job
+                .calls_of(party)
+                .filter(|call| call.state == State::InFlight && call.call.op.synchronizes());
+            let mut overtaken = unfinished.take_while(|call| call.seq <= finished);
+            // One call can end on some ranks and fail on another. The next cannot without that rank.
+            if let (Some(first), Some(_)) = (overtaken.next(), overtaken.next()) {
+                let proof = &mut proofs[party.member.record];
+                *proof = Some(proof.map_or(first.at, |earlier| earlier.min(first.at)));
+            }
+        }
+    }
+    proofs
+}
+
+/// The highest number up to which some party has no call left unfinished.
+fn finished_by_someone(job: &Job, meeting: &Meeting) -> u64 {
+    let finished = meeting.parties.iter().filter_map(|party| {
+        let first_open = job.calls_of(party).find(|call| !call.state.has_ended());
+        Some(first_open.map_or(party.launched?, |call| call.seq - 1))
+    });
+    finished.max().unwrap_or(0)
+}

@@ -1,0 +1,187 @@
+//! From a dump's entries to calls: batches are resolved, and messages get numbers.
+
+use colltrace_trace::{
+    ANY, Call, CallFlags, DataType, Direction, Event, NO_PEER, Op, OpKind, ReduceOp, Serial,
+    Splits, State,
+};
+use rustc_hash::FxHashMap;
+
+use super::entries::{Entry, Tensors};
+use super::vocabulary::Meaning;
+use crate::model::{History, HistoryBuilder};
+
+/// What one process's entries show of one group.
+#[derive(Clone, Default)]
+pub(super) struct Tally {
+    pub(super) is_gloo: bool,
+    /// In a group of two, the other one.
+    pub(super) only_peer: Option<i32>,
+    /// The status's number for the last call that completed.
+    pub(super) last_completed: Option<u64>,
+    pub(super) collectives: Option<u64>,
+    pub(super) last_finished: u64,
+    pub(super) first_unfinished: Option<u64>,
+    pub(super) has_wildcards: bool,
+    /// Some releases count a batch of messages as a collective, on the ranks that make it.
+    pub(super) is_miscounted: bool,
+}
+
+/// Each group's serial is one more than its index in `tallies`. Times are from `start`.
+pub(super) fn history(entries: &[Entry], tallies: &mut [Tally], start: u64) -> History {
+    for entry in entries.iter().filter(|entry| !entry.is_message && entry.is_completed) {
+        let tally = &mut tallies[entry.group];
+        tally.last_finished = tally.last_finished.max(entry.collective_seq);
+    }
+    let mut converter = Converter {
+        history: HistoryBuilder::default(),
+        messages: FxHashMap::default(),
+        start,
+        batches: 0,
+    };
+    let is_one_launch = |a: &Entry, b: &Entry| {
+        let same_number = a.is_message == b.is_message
+            && (a.collective_seq, a.message_seq) == (b.collective_seq, b.message_seq);
+        a.group == b.group
+            && a.meaning != Meaning::BatchEnd
+            && (same_number || b.meaning == Meaning::BatchEnd)
+    };
+    let is_wrapped = entries.first().is_some_and(|first| first.record_id != Some(0));
+    let real = entries.split(|entry| entry.meaning == Meaning::Bookkeeping);
+    for (at, launch) in real.flat_map(|run| run.chunk_by(is_one_launch)).enumerate() {
+        converter.add(launch, &mut tallies[launch[0].group], at == 0 && is_wrapped);
+    }
+    converter.history.finish()
+}
+
+struct Converter {
+    history: HistoryBuilder,
+    messages: FxHashMap<(usize, Op, i32), u64>,
+    start: u64,
+    batches: u32,
+}
+
+impl Converter {
+    /// Adds entries that were launched together. The last has the state of all.
+    fn add(&mut self, launch: &[Entry], tally: &mut Tally, may_be_cut: bool) {
+        let (first, last) = (&launch[0], &launch[launch.len() - 1]);
+        let has_end = last.meaning == Meaning::BatchEnd;
+        let members = &launch[..launch.len() - usize::from(has_end)];
+        let number = if first.is_message { first.message_seq } else { first.collective_seq };
+        // A device runs a group's collectives in order. And a dump of unfinished entries alone keeps
+        // the members of a finished batch, without its end.
+        let is_overtaken = !first.is_message && number < tally.last_finished;
+        let has_lost_its_end =
+            !has_end && members.len() > 1 && tally.last_completed >= Some(number);
+        let is_finished = last.is_completed || !tally.is_gloo && (is_overtaken || has_lost_its_end);
+
+        let entered = first.created.saturating_sub(self.start);
+        let finished = last.duration.map(|duration| entered.saturating_add(duration));
+        let mut event = Event {
+            index: 0,
+            call: Call::new(Op::SomeCollective),
+            comm: first.group as Serial + 1,
+            seq: 0,
+            hash: 0,
+            site: first.site,
+            thread: 0,
+            batch: 0,
+            state: if is_finished { State::Finished } else { State::InFlight },
+            result: 0,
+            entered,
+            returned: None,
+            finished: finished.or(last.completed.map(|time| time.saturating_sub(self.start))),
+            awaited: None,
+            splits: None,
+        };
+        if first.is_message {
+            tally.is_miscounted |=
+                tally.collectives.is_some_and(|count| count < first.collective_seq)
+                    && launch.len() > 1;
+            self.batches += 1;
+            event.batch = if members.len() > 1 { self.batches } else { 0 };
+            return members
+                .iter()
+                .for_each(|member| self.add_message(member, event.clone(), tally));
+        }
+        // The end of a batch whose members have left the ring may be one of messages.
+        if number == 0 || members.is_empty() && tally.collectives.is_none() && is_finished {
+            return;
+        }
+        let is_whole = !may_be_cut || launch.len() == 1 && !has_end;
+        event.call = if is_whole && (has_end || members.len() == 1) {
+            collective(members, is_finished)
+        } else {
+            event.call.flagged(CallFlags::OP_ONLY)
+        };
+        if event.call.op == Op::AllToAllV
+            && !is_finished
+            && members.len() == 1
+            && first.input.dtype != DataType::NONE
+        {
+            event.call.flags |= CallFlags::TOTALS_ONLY;
+            event.splits = Some(Box::new(Splits {
+                send: vec![first.input.elements],
+                recv: vec![first.output.elements],
+            }));
+        }
+        event.seq = number;
+        tally.collectives = tally.collectives.max(Some(number));
+        if !is_finished {
+            tally.first_unfinished.get_or_insert(number);
+        }
+        self.history.push(event);
+    }
+
+    fn add_message(&mut self, entry: &Entry, mut event: Event, tally: &mut Tally) {
+        let (op, peer) = match entry.meaning {
+            Meaning::Op(op, peer) => (op, peer),
+            _ => (Op::SomeMessage, tally.only_peer.unwrap_or(ANY)),
+        };
+        let Tensors { elements, dtype } =
+            if entry.input.dtype == DataType::NONE { entry.output } else { entry.input };
+        event.call = Call { count: elements, dtype, peer, ..Call::new(op) };
+        event.site = entry.site;
+        // Gloo's tags are not recorded, and may have paired its finished messages in another order.
+        event.call.flags.set(
+            CallFlags::OP_ONLY,
+            tally.is_gloo && op == Op::Recv && event.state == State::Finished,
+        );
+        tally.has_wildcards |= op == Op::Recv && peer == ANY;
+        if Direction::of(op).is_some() && peer != ANY {
+            let count = self.messages.entry((entry.group, op, peer)).or_default();
+            *count += 1;
+            event.seq = *count;
+        }
+        self.history.push(event);
+    }
+}
+
+/// One call for the members of a batch. Roots, reduce ops and splits are not recorded.
+fn collective(members: &[Entry], is_finished: bool) -> Call {
+    let Some(first) = members.first() else {
+        return Call::new(Op::SomeCollective).flagged(CallFlags::OP_ONLY);
+    };
+    let op = match first.meaning {
+        Meaning::Op(op, _) if op.kind() == OpKind::Collective => op,
+        _ => Op::SomeCollective,
+    };
+    let share = |entry: &Entry| {
+        if matches!(op, Op::ReduceScatter | Op::Scatter) { entry.output } else { entry.input }
+    };
+    let count = members.iter().map(|entry| share(entry).elements).fold(0, u64::wrapping_add);
+    let is_reduction = matches!(op, Op::AllReduce | Op::Reduce | Op::ReduceScatter);
+    let reduce_op = if is_reduction { ReduceOp::UNKNOWN } else { ReduceOp::NONE };
+    let call = Call { count, dtype: share(first).dtype, reduce_op, peer: NO_PEER, ..Call::new(op) };
+    // A call without a name may rightly differ by rank. One that works in place and hangs does not.
+    let is_comparable = match op {
+        Op::SomeCollective => {
+            first.meaning == Meaning::Unnamed && first.input == first.output && !is_finished
+        }
+        _ => op.has_common_size(),
+    };
+    match op {
+        Op::Barrier => Call::new(op),
+        _ if is_comparable && call.dtype != DataType::NONE => call,
+        _ => call.flagged(CallFlags::OP_ONLY),
+    }
+}

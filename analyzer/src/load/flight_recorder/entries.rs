@@ -1,0 +1,261 @@
+//! A dump's entries, with their keys looked up and their shared parts worked out once.
+
+use std::sync::Arc;
+
+use colltrace_trace::{DataType, Direction, SiteId, hash};
+use rustc_hash::FxHashMap;
+
+use super::document::{Document, Value};
+use super::vocabulary::{self, Meaning};
+use crate::report::Place;
+
+/// One entry of the ring.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Entry {
+    pub(super) record_id: Option<i64>,
+    /// An index into [`Entries::groups`].
+    pub(super) group: usize,
+    pub(super) meaning: Meaning,
+    pub(super) is_message: bool,
+    pub(super) collective_seq: u64,
+    pub(super) message_seq: u64,
+    pub(super) input: Tensors,
+    pub(super) output: Tensors,
+    pub(super) site: SiteId,
+    pub(super) is_completed: bool,
+    /// Wall-clock times.
+    pub(super) created: u64,
+    pub(super) completed: Option<u64>,
+    /// The time on the device, where it was measured.
+    pub(super) duration: Option<u64>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) struct Tensors {
+    pub(super) elements: u64,
+    pub(super) dtype: DataType,
+}
+
+/// A process group, on one of its back ends. Each back end counts its own calls.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct GroupUse {
+    pub(super) name: String,
+    pub(super) is_gloo: bool,
+    /// The process's own number for the group.
+    pub(super) local_id: Option<i64>,
+}
+
+#[derive(Default)]
+pub(super) struct Entries {
+    pub(super) all: Vec<Entry>,
+    pub(super) groups: Vec<GroupUse>,
+    pub(super) places: Vec<Arc<Place>>,
+    pub(super) timeout_ms: Option<i64>,
+}
+
+/// Entries share their strings and frames, so each is examined the first time only.
+#[derive(Default)]
+struct Memory<'a> {
+    names: FxHashMap<&'a [u8], (Meaning, bool)>,
+    groups: FxHashMap<(&'a [u8], bool, Option<i64>), usize>,
+    stacks: FxHashMap<Vec<u32>, SiteId>,
+    places: FxHashMap<Place, SiteId>,
+    stack: Vec<u32>,
+}
+
+pub(super) fn read(document: &Document<'_>, list: Value) -> Entries {
+    let (mut entries, mut memory) = (Entries::default(), Memory::default());
+    // For each dict that was read in full: its entry, and the fields that its numbers are.
+    let mut originals: FxHashMap<u32, (usize, Vec<u8>)> = FxHashMap::default();
+    let list = document.list(list);
+    entries.all.reserve(list.len());
+    let has_repeats = !document.numbers.is_empty();
+    for &value in list {
+        match value {
+            Value::Dict(container) => {
+                let at = entries.all.len();
+                entries.add(document, value, &mut memory);
+                if has_repeats && entries.all.len() > at {
+                    let numbers = document
+                        .fields(value)
+                        .filter(|(_, value)| matches!(value, Value::Int(_) | Value::Float(_)));
+                    originals.insert(container, (at, numbers.map(|(key, _)| field(key)).collect()));
+                }
+            }
+            Value::Repeat { of, numbers } => {
+                let Some((original, fields)) = originals.get(&of) else { continue };
+                let mut entry = entries.all[*original];
+                fields
+                    .iter()
+                    .zip(&document.numbers[numbers as usize..])
+                    .for_each(|(&field, &number)| entry.set_number(field, number));
+                entries.all.push(entry);
+            }
+            _ => {}
+        }
+    }
+    entries
+}
+
+const RECORD_ID: u8 = 0;
+const COLLECTIVE_SEQ: u8 = 1;
+const MESSAGE_SEQ: u8 = 2;
+const CREATED: u8 = 3;
+const COMPLETED: u8 = 4;
+const DURATION: u8 = 5;
+const FIELDS: usize = 18;
+
+/// The place of a key's value in [`Entries::add`]. The last is for all that are not needed.
+fn field(key: &[u8]) -> u8 {
+    match key {
+        b"record_id" => RECORD_ID,
+        b"collective_seq_id" | b"seq_id" => COLLECTIVE_SEQ,
+        b"p2p_seq_id" => MESSAGE_SEQ,
+        b"time_created_ns" => CREATED,
+        b"time_discovered_completed_ns" => COMPLETED,
+        b"duration_ms" => DURATION,
+        b"process_group" => 6,
+        b"pg_id" => 7,
+        b"profiling_name" => 8,
+        b"is_p2p" => 9,
+        b"input_sizes" => 10,
+        b"input_dtypes" => 11,
+        b"output_sizes" => 12,
+        b"output_dtypes" => 13,
+        b"frames" => 14,
+        b"state" => 15,
+        b"timeout_ms" => 16,
+        _ => FIELDS as u8 - 1,
+    }
+}
+
+impl Entry {
+    #[inline]
+    fn set_number(&mut self, field: u8, value: Value) {
+        match (field, value) {
+            (RECORD_ID, Value::Int(id)) => self.record_id = Some(id),
+            (COLLECTIVE_SEQ, Value::Int(seq @ 0..)) => self.collective_seq = seq as u64,
+            (MESSAGE_SEQ, Value::Int(seq @ 0..)) => self.message_seq = seq as u64,
+            (CREATED, Value::Int(time @ 0..)) => self.created = time as u64,
+            (COMPLETED, Value::Int(time)) => self.completed = (time > 0).then_some(time as u64),
+            (DURATION, Value::Float(ms)) => self.duration = Some((ms * 1e6) as u64),
+            _ => {}
+        }
+    }
+}
+
+impl Entries {
+    fn add<'a>(&mut self, document: &'a Document<'_>, dict: Value, memory: &mut Memory<'a>) {
+        let mut values = [Value::None; FIELDS];
+        document.fields(dict).for_each(|(key, value)| values[usize::from(field(key))] = value);
+        let [
+            numbers @ ..,
+            group,
+            local_id,
+            name,
+            is_p2p,
+            input_sizes,
+            input_dtypes,
+            output_sizes,
+            output_dtypes,
+            frames,
+            state,
+            timeout,
+            _,
+        ] = values;
+        let group = document.list(group).first().copied().unwrap_or(group);
+        if !document.spend(document.bytes(name).len() / 64 + document.bytes(group).len() / 64) {
+            return;
+        }
+
+        let (meaning, is_gloo) = *memory.names.entry(document.bytes(name)).or_insert_with(|| {
+            let name = vocabulary::name(&document.name(name));
+            (name.meaning, name.backend.ends_with("gloo"))
+        });
+        let local_id = document.number(local_id);
+        let group =
+            *memory.groups.entry((document.bytes(group), is_gloo, local_id)).or_insert_with(|| {
+                let used = GroupUse { name: document.name(group).into_owned(), is_gloo, local_id };
+                self.groups.push(used);
+                self.groups.len() - 1
+            });
+        self.timeout_ms =
+            self.timeout_ms.into_iter().chain(document.number(timeout).filter(|&ms| ms > 0)).min();
+        let site = self.site(document, frames, memory);
+        let mut entry = Entry {
+            group,
+            meaning,
+            is_message: match meaning {
+                Meaning::Op(op, _) => Direction::of(op).is_some(),
+                _ => is_p2p == Value::Bool(true),
+            },
+            input: tensors(document, input_sizes, input_dtypes),
+            output: tensors(document, output_sizes, output_dtypes),
+            site,
+            is_completed: document.bytes(state) == b"completed",
+            ..Entry::default()
+        };
+        (0..).zip(numbers).for_each(|(field, number)| entry.set_number(field, number));
+        self.all.push(entry);
+    }
+
+    fn site(&mut self, document: &Document<'_>, frames: Value, memory: &mut Memory<'_>) -> SiteId {
+        let frames = document.list(frames);
+        memory.stack.clear();
+        memory.stack.extend(
+            frames.iter().filter_map(|frame| {
+                if let Value::Dict(index) = frame { Some(index) } else { None }
+            }),
+        );
+        if let Some(&site) = memory.stacks.get(&memory.stack) {
+            return site;
+        }
+        let site = place(document, frames).map_or(0, |place| {
+            *memory.places.entry(place).or_insert_with_key(|place| {
+                self.places.push(Arc::new(place.clone()));
+                self.places.len() as SiteId
+            })
+        });
+        memory.stacks.insert(memory.stack.clone(), site);
+        site
+    }
+}
+
+fn tensors(document: &Document<'_>, shapes: Value, dtypes: Value) -> Tensors {
+    let extent = |&extent: &Value| if let Value::Int(extent) = extent { extent as u64 } else { 0 };
+    let elements =
+        |&shape: &Value| document.list(shape).iter().map(extent).fold(1, u64::wrapping_mul);
+    let dtype = document
+        .list(dtypes)
+        .first()
+        .map_or(DataType::NONE, |&name| vocabulary::datatype(document.bytes(name)));
+    Tensors {
+        elements: document.list(shapes).iter().map(elements).fold(0, u64::wrapping_add),
+        dtype,
+    }
+}
+
+/// The innermost frame of the user's own code. Failing that, of anything but PyTorch, and then any.
+fn place(document: &Document<'_>, frames: &[Value]) -> Option<Place> {
+    let file = |frame| document.name(document.field(frame, b"filename"));
+    let foreignness = |&frame: &Value| match file(frame) {
+        file if !file.ends_with(".py")
+            || file.contains("/torch/")
+            || file.contains("/torch_npu/") =>
+        {
+            2
+        }
+        file => u8::from(file.contains("-packages/") || file.contains("/lib/python")),
+    };
+    let frame = frames.iter().copied().min_by_key(foreignness)?;
+    // A helper that many lines call is told apart by the lines that lead to it.
+    let line = |frame| document.number(document.field(frame, b"line"));
+    let path = hash::of_words(frames.iter().map(|&frame| line(frame).unwrap_or(0) as u64));
+    Some(Place {
+        function: Some(document.name(document.field(frame, b"name")).into_owned()),
+        file: Some(file(frame).into_owned()),
+        line: line(frame).and_then(|line| line.try_into().ok()),
+        stack: path,
+        ..Place::default()
+    })
+}

@@ -1,0 +1,114 @@
+//! PyTorch's names for operations and datatypes, in ours.
+
+use colltrace_trace::{ANY, DataType, NO_PEER, Op, hash};
+
+/// What an entry's `profiling_name` says.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Name {
+    /// Such as `nccl` or `gloo`.
+    pub(super) backend: String,
+    pub(super) meaning: Meaning,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) enum Meaning {
+    /// An operation, with its peer's rank in the group.
+    Op(Op, i32),
+    /// The entry that closes a batch, and has the state of all its members.
+    BatchEnd,
+    /// torch_npu names no operation.
+    #[default]
+    Unnamed,
+    /// It takes no number.
+    Bookkeeping,
+}
+
+pub(super) fn name(text: &str) -> Name {
+    let (backend, operation) = text.rsplit_once(':').unwrap_or(("", text));
+    let (word, ends) = operation.split_once(' ').unwrap_or((operation, ""));
+    let peer =
+        || ends.rsplit(['>', '-']).next().and_then(|peer| peer.trim().parse().ok()).unwrap_or(ANY);
+    let plain = word.replace('_', "").to_lowercase();
+    let meaning = match plain.as_str() {
+        "" => Meaning::Unnamed,
+        // A batch's end is named in capitals. In small letters it is one call on several tensors.
+        _ if word == "coalesced"
+            || word.ends_with("_coalesced") && word.starts_with(char::is_uppercase) =>
+        {
+            Meaning::BatchEnd
+        }
+        "split" | "newwindow" => Meaning::Bookkeeping,
+        "send" => Meaning::Op(Op::Send, peer()),
+        "recv" | "recvanysource" => Meaning::Op(Op::Recv, peer()),
+        _ => Meaning::Op(collective(&plain), NO_PEER),
+    };
+    Name { backend: backend.to_owned(), meaning }
+}
+
+fn collective(name: &str) -> Op {
+    const BY_PREFIX: &[(&str, Op)] = &[
+        ("allreducebarrier", Op::Barrier),
+        ("barrier", Op::Barrier),
+        ("allreduce", Op::AllReduce),
+        ("allgatherv", Op::AllGatherV),
+        ("allgather", Op::AllGather),
+        ("alltoall", Op::AllToAllV),
+        ("reducescatterv", Op::ReduceScatterV),
+        ("reducescatter", Op::ReduceScatter),
+        ("reduce", Op::Reduce),
+        ("broadcast", Op::Broadcast),
+        ("gather", Op::Gather),
+        ("scatter", Op::Scatter),
+    ];
+    BY_PREFIX
+        .iter()
+        .find(|(prefix, _)| name.starts_with(prefix))
+        .map_or(Op::SomeCollective, |&(_, op)| op)
+}
+
+pub(super) fn datatype(name: &[u8]) -> DataType {
+    match name {
+        b"" => DataType::NONE,
+        b"Float" => DataType::F32,
+        b"BFloat16" => DataType::BF16,
+        b"Half" => DataType::F16,
+        b"Double" => DataType::F64,
+        b"Long" => DataType::I64,
+        b"Int" => DataType::I32,
+        b"Short" => DataType::I16,
+        b"Char" => DataType::I8,
+        b"Byte" | b"Bool" => DataType::U8,
+        b"UInt16" => DataType::U16,
+        b"UInt32" => DataType::U32,
+        b"UInt64" => DataType::U64,
+        b"ComplexFloat" => DataType::C64,
+        b"ComplexDouble" => DataType::C128,
+        b"Float8_e4m3fn" | b"Float8_e4m3fnuz" => DataType::F8_E4M3,
+        b"Float8_e5m2" | b"Float8_e5m2fnuz" => DataType::F8_E5M2,
+        other => DataType::vendor((hash::of_bytes(&other[..other.len().min(64)]) % 10_000) as i32),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_of_all_back_ends_are_understood() {
+        for (text, meaning) in [
+            ("nccl:_all_gather_base", Meaning::Op(Op::AllGather, NO_PEER)),
+            ("nccl:allgather_into_tensor_coalesced", Meaning::Op(Op::AllGather, NO_PEER)),
+            ("nccl:ALLGATHER_coalesced", Meaning::BatchEnd),
+            ("hccl:coalesced", Meaning::BatchEnd),
+            ("nccl-lazy:all_reduce_barrier", Meaning::Op(Op::Barrier, NO_PEER)),
+            ("cuda:nccl:_reduce_oop", Meaning::Op(Op::Reduce, NO_PEER)),
+            ("xccl:send 3->12", Meaning::Op(Op::Send, 12)),
+            ("gloo:recv 2<-1", Meaning::Op(Op::Recv, 1)),
+            ("gloo:recv 0<-?", Meaning::Op(Op::Recv, ANY)),
+            ("nccl:shuffle", Meaning::Op(Op::SomeCollective, NO_PEER)),
+            ("", Meaning::Unnamed),
+        ] {
+            assert_eq!(name(text).meaning, meaning, "{text}");
+        }
+    }
+}

@@ -1,0 +1,41 @@
+//! The analyzer on dumps that are made up, real, or damaged.
+
+mod flight_recorder;
+mod fuzz;
+mod inputs;
+mod patterns;
+mod random_jobs;
+mod simulation;
+mod traces;
+
+use std::path::{Path, PathBuf};
+
+use colltrace_analyzer::report::{Report, Verdict};
+use colltrace_analyzer::{Input, NothingToAnalyze};
+use colltrace_trace::places::Places;
+
+fn try_analyze(path: &Path) -> Result<Report, NothingToAnalyze> {
+    let places = Places { rings: Vec::new(), spare_dumps: Vec::new() };
+    colltrace_analyzer::analyze(&Input {
+        paths: vec![path.to_owned()],
+        places,
+        run: None,
+        progress: Default::default(),
+    })
+}
+
+#[track_caller]
+fn assert_verdict(path: &Path, verdict: Verdict, culprits: &[u32]) -> Report {
+    let report = try_analyze(path).unwrap();
+    assert_eq!(
+        (report.verdict(), &report.culprits()[..]),
+        (verdict, culprits),
+        "{}",
+        report.to_json()
+    );
+    report
+}
+
+fn real_dump(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/diagnosis/data").join(name)
+}

@@ -1,0 +1,127 @@
+//! Writing the dump of a rank that never ran.
+
+use std::path::Path;
+
+use colltrace_trace::*;
+
+pub const MILLISECOND: Nanos = 1_000_000;
+pub const SECOND: Nanos = 1000 * MILLISECOND;
+/// Longer than the timeout.
+pub const AGES: Nanos = 400 * SECOND;
+
+pub struct RankTrace {
+    pub summary: Summary,
+    pub events: Vec<Event>,
+}
+
+impl RankTrace {
+    /// A rank on host number `host`, whose clock is ahead by `skew`.
+    pub fn new(rank: u32, world_size: u32, host: u32, skew: Nanos) -> RankTrace {
+        let mut summary = Summary {
+            modules: vec![Module { path: "/job/train".into(), build_id: "00".into() }],
+            ..Summary::default()
+        };
+        summary.process = Process {
+            host: format!("node-{host}"),
+            boot_id: host.to_string(),
+            pid: 1000 + rank,
+            started_unix: 1_800_000_000 * SECOND + skew,
+            started_monotonic: skew,
+            launch: Launch { rank: Some(rank), world_size: Some(world_size), ..Launch::default() },
+            settings: Settings { timeout_sec: 300.0, ..Settings::default() },
+            ..Process::default()
+        };
+        RankTrace { summary, events: Vec::new() }
+    }
+
+    pub fn join(&mut self, identity: u64, name: &str, rank: u32, size: u32) -> Serial {
+        let serial = self.summary.communicators.len() as Serial + 1;
+        let comm = Communicator {
+            serial,
+            identity,
+            name: name.into(),
+            rank,
+            size,
+            flags: CommFlags::UNIQUE,
+            ..Communicator::default()
+        };
+        self.summary.communicators.push(comm);
+        serial
+    }
+
+    /// Numbers a call as the recorder would. `line` stands for its place in the program.
+    pub fn call(
+        &mut self,
+        comm: Serial,
+        call: Call,
+        line: u64,
+        state: State,
+        entered: Nanos,
+        took: Nanos,
+    ) -> &mut Event {
+        let (mut seq, mut hash) = (0, 0);
+        let communicator = self.summary.communicators.get_mut((comm as usize).wrapping_sub(1));
+        match (communicator.filter(|_| state != State::Withdrawn), Direction::of(call.op)) {
+            (Some(comm), Some(direction)) => {
+                let key = (call.peer, direction, call.tag);
+                let at = comm
+                    .channels
+                    .binary_search_by_key(&key, |channel| {
+                        (channel.peer, channel.direction, channel.tag)
+                    })
+                    .unwrap_or_else(|at| {
+                        comm.channels.insert(
+                            at,
+                            Channel { peer: call.peer, direction, tag: call.tag, count: 0 },
+                        );
+                        at
+                    });
+                comm.channels[at].count += 1;
+                seq = comm.channels[at].count;
+            }
+            (Some(comm), None) if call.op.kind() == OpKind::Collective => {
+                (comm.collectives, comm.hash) =
+                    (comm.collectives + 1, agreement::extend(comm.hash, &call));
+                (seq, hash) = (comm.collectives, comm.hash);
+            }
+            _ => {}
+        }
+        let sites = &mut self.summary.sites;
+        let site = sites.iter().position(|site| site.offset == line).unwrap_or_else(|| {
+            sites.push(Site { module: 0, offset: line });
+            sites.len() - 1
+        });
+        let finished = state.has_ended().then_some(entered + took);
+        let returned = finished.or((state != State::Entered).then_some(entered + 1000));
+        let (index, site) = (self.events.len() as u64, site as SiteId + 1);
+        self.events.push(Event {
+            index,
+            call,
+            comm,
+            seq,
+            hash,
+            site,
+            thread: 1,
+            batch: 0,
+            state,
+            result: 0,
+            entered,
+            returned,
+            finished,
+            awaited: None,
+            splits: None,
+        });
+        self.summary.last_progress = self.summary.last_progress.max(returned.unwrap_or(entered));
+        self.events.last_mut().unwrap()
+    }
+
+    /// Writes the dump of a ring that keeps this many calls.
+    pub fn write(mut self, path: &Path, calls_kept: usize) {
+        let (pending, settled): (Vec<Event>, Vec<Event>) =
+            self.events.into_iter().partition(|event| event.state.is_pending());
+        self.summary.pending = pending;
+        let (forgotten, mut bytes) = (settled.len().saturating_sub(calls_kept), Vec::new());
+        dump::write(&mut bytes, &self.summary, settled.into_iter().skip(forgotten)).unwrap();
+        std::fs::write(path, bytes).unwrap();
+    }
+}
