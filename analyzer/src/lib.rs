@@ -21,5 +21,8 @@ pub fn analyze(input: &Input) -> Result<Report, NothingToAnalyze> {
     let mut warnings = Vec::new();
     let loaded = load::load(input, &mut warnings)?;
     let job = align::Job::new(loaded, &mut warnings);
-    Ok(diagnose::diagnose(&job, warnings).printable())
+    let report = diagnose::diagnose(&job, warnings).printable();
+    // Freeing a large job takes a while, and the report need not wait for it.
+    rayon::spawn(|| drop(job));
+    Ok(report)
 }

@@ -125,7 +125,7 @@ impl<'a> Merger<'a> {
         Merger { history: HistoryBuilder::default(), pending: &summary.pending }
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, event: Event) {
         while let Some((earlier, rest)) =
             self.pending.split_first().filter(|(pending, _)| pending.index < event.index)

@@ -245,7 +245,7 @@ pub(crate) struct HistoryBuilder {
 }
 
 impl HistoryBuilder {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push(&mut self, event: Event) {
         let Event { call, comm, site, thread, state, result, seq, batch, .. } = event;
         let shape = Shape {

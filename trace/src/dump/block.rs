@@ -4,11 +4,14 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::decode;
+use super::scalars::{array_length, expect_array, integer, optional_integer, take_nil};
 use crate::{Call, Event, Nanos, ReadError, Serial, SiteId, Splits, State};
 
 const EVENTS_PER_BLOCK: usize = 512;
+const ROW_FIELDS: u64 = 9;
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize)]
 pub(super) struct Block {
     shapes: Vec<Shape>,
     rows: Vec<Row>,
@@ -26,7 +29,7 @@ struct Shape {
 }
 
 /// What does not. Steps are from the row before, or from 0 in a block's first row.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize)]
 struct Row {
     shape: usize,
     index_step: u64,
@@ -70,36 +73,51 @@ impl Block {
         (!block.rows.is_empty()).then_some(block)
     }
 
-    pub(super) fn unpack(self, visit: &mut impl FnMut(Event)) -> Result<(), ReadError> {
+    /// Reads the block that `input` starts with, and returns whether there was one.
+    ///
+    /// Rows are nearly all of a dump, and are read by hand, several times quicker than by serde.
+    #[inline]
+    pub(super) fn unpack(
+        input: &mut &[u8],
+        visit: &mut impl FnMut(Event),
+    ) -> Result<bool, ReadError> {
+        if take_nil(input) {
+            return Ok(false);
+        }
+        expect_array(input, 2)?;
+        let shapes: Vec<Shape> = decode(input)?;
         let (mut index, mut entered) = (0u64, 0u64);
-        for row in self.rows {
+        for _ in 0..array_length(input)? {
+            expect_array(input, ROW_FIELDS)?;
             let Some(&Shape { call, comm, site, thread, state, result }) =
-                self.shapes.get(row.shape)
+                shapes.get(integer(input)? as usize)
             else {
                 return Err(ReadError::Damaged(
                     "a call refers to a shape that is not there".into(),
                 ));
             };
-            index = index.wrapping_add(row.index_step);
-            entered = entered.wrapping_add_signed(row.entered_step);
+            index = index.wrapping_add(integer(input)?);
+            let (seq, hash, batch) = (integer(input)?, integer(input)?, integer(input)?);
+            entered = entered.wrapping_add(integer(input)?);
+            let (returned, finished) = (optional_integer(input)?, optional_integer(input)?);
             visit(Event {
                 index,
                 call,
                 comm,
-                seq: row.seq,
-                hash: row.hash,
+                seq,
+                hash: hash as u32,
                 site,
                 thread,
-                batch: row.batch,
+                batch: batch as u32,
                 state,
                 result,
                 entered,
-                returned: row.returned_after.map(|after| entered.saturating_add(after)),
-                finished: row.finished_after.map(|after| entered.saturating_add(after)),
+                returned: returned.map(|after| entered.saturating_add(after)),
+                finished: finished.map(|after| entered.saturating_add(after)),
                 awaited: None,
-                splits: row.splits,
+                splits: if take_nil(input) { None } else { decode(input)? },
             });
         }
-        Ok(())
+        Ok(true)
     }
 }

@@ -4,6 +4,7 @@
 
 mod block;
 mod save;
+mod scalars;
 
 use std::io::{self, Read, Write};
 
@@ -68,12 +69,10 @@ pub fn read<R: Read>(mut input: R) -> Result<(Summary, Events<R>), ReadError> {
     }
 }
 
-impl<R: Read> Events<R> {
+impl Events<&[u8]> {
     /// Hands over each settled call, oldest first. Those before a damaged place still arrive.
     pub fn for_each(mut self, mut visit: impl FnMut(Event)) -> Result<(), ReadError> {
-        while let Some(block) = decode::<Option<Block>>(&mut self.input)? {
-            block.unpack(&mut visit)?;
-        }
+        while Block::unpack(&mut self.input, &mut visit)? {}
         Ok(())
     }
 }
@@ -89,7 +88,7 @@ pub(crate) fn decode<T: DeserializeOwned>(input: &mut impl Read) -> Result<T, Re
         InvalidMarkerRead(cause) | InvalidDataRead(cause)
             if cause.kind() == io::ErrorKind::UnexpectedEof =>
         {
-            ReadError::Damaged("the file is cut short".into())
+            scalars::cut_short()
         }
         InvalidMarkerRead(cause) | InvalidDataRead(cause) => ReadError::Io(cause),
         other => ReadError::Damaged(other.to_string()),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use colltrace_trace::agreement::{self, Field};
 use colltrace_trace::{Call, CallFlags, CommState, Life, State};
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::edit;
@@ -87,8 +88,9 @@ pub(super) fn first_divergence<'a>(
 fn first_visible_difference(
     job: &Job,
     parties: &[&Party],
-    differ: impl Fn(Made<'_>, Made<'_>) -> Option<Field>,
+    differ: impl Fn(Made<'_>, Made<'_>) -> Option<Field> + Sync,
 ) -> Option<u64> {
+    const PAIRS_PER_TASK: usize = 64;
     let window = |party| {
         job.calls_of(party)
             .next()
@@ -99,14 +101,15 @@ fn first_visible_difference(
         parties.iter().filter_map(|&party| Some((window(party)?, party))).collect();
     windows.sort_by_key(|&(window, _)| window);
     let (mut furthest, rest) = windows.split_first()?;
-    let differences = rest.iter().filter_map(|next| {
-        let found = first_difference(job, furthest.1, next.1, &differ);
+    let pairs = rest.iter().map(|next| {
+        let pair = (furthest.1, next.1);
         if next.0.1 >= furthest.0.1 {
             furthest = next;
         }
-        found
+        pair
     });
-    differences.map(|(seq, _)| seq).min()
+    let pairs = pairs.collect::<Vec<_>>().into_par_iter().with_min_len(PAIRS_PER_TASK);
+    pairs.filter_map(|(a, b)| Some(first_difference(job, a, b, &differ)?.0)).min()
 }
 
 fn first_difference(

@@ -132,6 +132,7 @@ impl Converter {
         self.history.push(event);
     }
 
+    #[inline(always)]
     fn add_message(&mut self, entry: &Entry, mut event: Event, tally: &mut Tally) {
         let (op, peer) = match entry.meaning {
             Meaning::Op(op, peer) => (op, peer),
@@ -157,6 +158,7 @@ impl Converter {
 }
 
 /// One call for the members of a batch. Roots, reduce ops and splits are not recorded.
+#[inline(always)]
 fn collective(members: &[Entry], is_finished: bool) -> Call {
     let Some(first) = members.first() else {
         return Call::new(Op::SomeCollective).flagged(CallFlags::OP_ONLY);

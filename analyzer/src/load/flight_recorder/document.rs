@@ -26,6 +26,13 @@ pub(super) enum Value {
     },
 }
 
+impl Value {
+    #[inline]
+    pub(super) fn number(bits: i64, is_float: bool) -> Value {
+        if is_float { Value::Float(f64::from_bits(bits as u64)) } else { Value::Int(bits) }
+    }
+}
+
 #[derive(Clone, Copy)]
 struct Span {
     start: usize,
@@ -38,7 +45,8 @@ pub(super) struct Document<'a> {
     unescaped: Vec<u8>,
     items: Vec<Value>,
     containers: Vec<Span>,
-    pub(super) numbers: Vec<Value>,
+    /// Integers, and the bits of floats.
+    pub(super) numbers: Vec<i64>,
     /// Items that may still be read. Sharing lets a small file describe a vast one.
     budget: Cell<Option<usize>>,
 }
@@ -132,7 +140,9 @@ impl<'a> Document<'a> {
     pub(super) fn name(&self, value: Value) -> Cow<'_, str> {
         const LONGEST: usize = 512;
         let bytes = self.bytes(value);
-        String::from_utf8_lossy(&bytes[..bytes.len().min(LONGEST)])
+        let bytes = &bytes[..bytes.len().min(LONGEST)];
+        // The strict check is several times quicker than the lossy one.
+        str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
     }
 
     /// The JSON form writes some numbers as text.

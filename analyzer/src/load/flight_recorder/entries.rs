@@ -65,8 +65,7 @@ struct Memory<'a> {
 
 pub(super) fn read(document: &Document<'_>, list: Value) -> Entries {
     let (mut entries, mut memory) = (Entries::default(), Memory::default());
-    // For each dict that was read in full: its entry, and the fields that its numbers are.
-    let mut originals: FxHashMap<u32, (usize, Vec<u8>)> = FxHashMap::default();
+    let mut originals: FxHashMap<u32, Original> = FxHashMap::default();
     let list = document.list(list);
     entries.all.reserve(list.len());
     let has_repeats = !document.numbers.is_empty();
@@ -76,25 +75,48 @@ pub(super) fn read(document: &Document<'_>, list: Value) -> Entries {
                 let at = entries.all.len();
                 entries.add(document, value, &mut memory);
                 if has_repeats && entries.all.len() > at {
-                    let numbers = document
-                        .fields(value)
-                        .filter(|(_, value)| matches!(value, Value::Int(_) | Value::Float(_)));
-                    originals.insert(container, (at, numbers.map(|(key, _)| field(key)).collect()));
+                    originals.insert(container, Original::of(document, value, at));
                 }
             }
             Value::Repeat { of, numbers } => {
-                let Some((original, fields)) = originals.get(&of) else { continue };
-                let mut entry = entries.all[*original];
-                fields
-                    .iter()
-                    .zip(&document.numbers[numbers as usize..])
-                    .for_each(|(&field, &number)| entry.set_number(field, number));
-                entries.all.push(entry);
+                let Some(original) = originals.get(&of) else { continue };
+                entries.all.extend_from_within(original.entry..=original.entry);
+                let (last, numbers) =
+                    (entries.all.len() - 1, &document.numbers[numbers as usize..]);
+                let entry = &mut entries.all[last];
+                for (field, place) in (0..).zip(original.places) {
+                    if let Some(&bits) = place.and_then(|at| numbers.get(at)) {
+                        entry.set_number(field, Value::number(bits, field == DURATION));
+                    }
+                }
             }
             _ => {}
         }
     }
     entries
+}
+
+/// An entry that was read in full, and that others repeat.
+struct Original {
+    entry: usize,
+    /// For each field that varies, its place among the entry's numbers.
+    places: [Option<usize>; DURATION as usize + 1],
+}
+
+impl Original {
+    fn of(document: &Document<'_>, dict: Value, entry: usize) -> Original {
+        let mut original = Original { entry, places: Default::default() };
+        let numbers = document
+            .fields(dict)
+            .filter(|(_, value)| matches!(value, Value::Int(_) | Value::Float(_)));
+        for (at, (key, value)) in numbers.enumerate() {
+            let is_rightly_typed = matches!(value, Value::Float(_)) == (field(key) == DURATION);
+            if let Some(place) = original.places.get_mut(usize::from(field(key))) {
+                *place = is_rightly_typed.then_some(at);
+            }
+        }
+        original
+    }
 }
 
 const RECORD_ID: u8 = 0;
@@ -130,7 +152,7 @@ fn field(key: &[u8]) -> u8 {
 }
 
 impl Entry {
-    #[inline]
+    #[inline(always)]
     fn set_number(&mut self, field: u8, value: Value) {
         match (field, value) {
             (RECORD_ID, Value::Int(id)) => self.record_id = Some(id),

@@ -1,7 +1,7 @@
 //! Reads a pickle as data. There is no code here that could import, call or build an object.
 
 use super::document::{Document, Value};
-use super::repeats::{self, Draft, Repeats};
+use super::repeats::{self, FLOAT, Repeats, Template};
 
 /// How many marks are open at an entry: those of the dump and of its list of entries.
 const ENTRY_DEPTH: usize = 2;
@@ -23,8 +23,9 @@ struct Machine<'a, 'd> {
     marks: Vec<usize>,
     memo: Vec<Value>,
     is_cut_short: bool,
-    repeats: Repeats,
-    draft: Option<Draft>,
+    repeats: Repeats<'a>,
+    /// The entry that is being read in the ordinary way, while it may still become a template.
+    draft: Option<Template<'a>>,
 }
 
 /// Whether a file that starts with these bytes is a pickle of protocol 2 or later.
@@ -45,7 +46,7 @@ pub(super) fn read<'a>(input: &'a [u8], document: &mut Document<'a>) -> Result<V
     };
     loop {
         let at = input.len() - machine.rest.len();
-        if machine.take_shortcut(input, at)? {
+        if machine.take_shortcut()? {
             continue;
         }
         let [opcode] = machine.take().ok_or(Error::CutShort)?;
@@ -55,7 +56,7 @@ pub(super) fn read<'a>(input: &'a [u8], document: &mut Document<'a>) -> Result<V
             b'c' | 0x93 | b'R' | b'b' | b'i' | b'o' | 0x81 | 0x92 | b'P' | b'Q' | 0x82..=0x84 => {
                 return Err(Error::Code(at));
             }
-            _ if machine.step(opcode).is_some() => machine.update_draft(opcode, at),
+            _ if machine.step(opcode).is_some() => machine.update_draft(opcode, &input[at..]),
             _ => {
                 return Err(if machine.is_cut_short {
                     Error::CutShort
@@ -68,29 +69,27 @@ pub(super) fn read<'a>(input: &'a [u8], document: &mut Document<'a>) -> Result<V
 }
 
 impl<'a> Machine<'a, '_> {
-    /// Reads a number, or a whole entry that repeats an earlier one, and returns whether it did.
+    /// Reads a number, or whole entries that repeat earlier ones, and returns whether it did.
     #[inline(always)]
-    fn take_shortcut(&mut self, input: &'a [u8], at: usize) -> Result<bool, Error> {
-        let (value, end) = match self.rest.first() {
+    fn take_shortcut(&mut self) -> Result<bool, Error> {
+        let from = self.rest;
+        match from.first() {
             Some(b'}') if self.is_at_entry() => {
-                match self.repeats.recognize(input, at, self.document) {
-                    Some(found) => found,
-                    None => return Ok(false),
-                }
+                self.rest =
+                    self.repeats.read_run(from, &mut self.document.numbers, &mut self.stack);
             }
-            Some(b'K' | b'M' | b'J' | b'G' | 0x8a) => {
-                let (number, rest) = repeats::number(self.rest).ok_or(Error::CutShort)?;
+            Some(&opcode @ (b'K' | b'M' | b'J' | FLOAT | 0x8a)) => {
+                let (bits, rest) = repeats::number(from).ok_or(Error::CutShort)?;
                 let is_own_value = self.marks.len() == ENTRY_DEPTH + 1;
                 if let Some(draft) = self.draft.as_mut().filter(|_| is_own_value) {
-                    draft.add_number(at..input.len() - rest.len());
+                    draft.add_number(opcode == FLOAT, from, rest);
                 }
-                (number, input.len() - rest.len())
+                self.stack.push(Value::number(bits, opcode == FLOAT));
+                self.rest = rest;
             }
-            _ => return Ok(false),
-        };
-        self.rest = &input[end..];
-        self.stack.push(value);
-        Ok(true)
+            _ => {}
+        }
+        Ok(self.rest.len() < from.len())
     }
 
     fn is_at_entry(&self) -> bool {
@@ -100,17 +99,17 @@ impl<'a> Machine<'a, '_> {
 
     /// Follows an entry that is read in the ordinary way, after each opcode.
     #[inline(always)]
-    fn update_draft(&mut self, opcode: u8, at: usize) {
+    fn update_draft(&mut self, opcode: u8, from: &'a [u8]) {
         match (opcode, self.stack.last()) {
             (b'}', Some(&Value::Dict(container))) if self.is_at_entry() => {
-                self.draft = Some(Draft::new(container, at))
+                self.draft = Some(Template::new(container, from))
             }
             (b'u', Some(&Value::Dict(container))) if self.marks.len() == ENTRY_DEPTH => {
                 self.draft
                     .take()
                     .filter(|draft| draft.container == container)
                     .into_iter()
-                    .for_each(|draft| self.repeats.add(draft, at + 1));
+                    .for_each(|draft| self.repeats.add(draft, self.rest));
             }
             // Bytes that define something do not mean the same twice.
             (b'q' | b'r' | 0x94, _) => self.draft = None,
@@ -278,7 +277,7 @@ mod tests {
         };
         assert_eq!(
             (repeat, &document.numbers[..]),
-            (Value::Repeat { of: first, numbers: 0 }, &[Value::Int(256)][..])
+            (Value::Repeat { of: first, numbers: 0 }, &[256][..])
         );
     }
 }
