@@ -237,7 +237,8 @@ impl History {
 pub(crate) struct HistoryBuilder {
     history: History,
     shape_indexes: FxHashMap<Shape, u32>,
-    successors: Vec<u32>,
+    /// For each shape, the last two that have followed it, the latest first.
+    successors: Vec<[u32; 2]>,
     latest_batch_of_thread: FxHashMap<u32, u32>,
     latest_entry: Option<Nanos>,
     /// The latest number on each track, and whether all came in order.
@@ -261,16 +262,20 @@ impl HistoryBuilder {
             is_numbered: seq != 0 && state != State::Withdrawn,
             seq_high: (seq >> 32) as u32,
         };
-        // A job repeats itself, so the shape that came next last time spares most lookups.
+        // A job repeats itself, so the shapes that came next before spare most lookups.
         let previous = self.history.steps.last().map(|step| step.shape as usize);
-        let guess = previous
-            .map(|previous| self.successors[previous])
-            .filter(|&guess| self.history.shapes[guess as usize].0 == shape);
+        let guess = previous.and_then(|previous| {
+            self.successors[previous]
+                .into_iter()
+                .find(|&guess| self.history.shapes[guess as usize].0 == shape)
+        });
         let shape = guess
             .or_else(|| self.shape_indexes.get(&shape).copied())
             .unwrap_or_else(|| self.add_shape(shape));
-        if let Some(previous) = previous {
-            self.successors[previous] = shape;
+        if let Some(successors) = previous.map(|previous| &mut self.successors[previous])
+            && successors[0] != shape
+        {
+            *successors = [shape, successors[0]];
         }
 
         let history = &mut self.history;
@@ -345,7 +350,7 @@ impl HistoryBuilder {
             })
         });
         shapes.push((shape, track));
-        self.successors.push(0);
+        self.successors.push([0; 2]);
         self.shape_indexes.insert(shape, shapes.len() as u32 - 1);
         shapes.len() as u32 - 1
     }
