@@ -143,3 +143,24 @@ fn text_from_a_dump_cannot_command_the_terminal() {
         (r"\u{9b}31m\u{202e}.py:3", Some(r"f\u{1b}[2J"))
     );
 }
+
+#[test]
+fn a_number_that_was_rewritten_or_lost_convicts_nobody() {
+    for (seq, size) in [
+        (json!(7.0), json!(8.0)),
+        (json!("7"), json!("8")),
+        (json!(7), json!(null)),
+        (json!(null), json!(8)),
+    ] {
+        let mut rewritten = pending("nccl:all_reduce", 7);
+        (rewritten["collective_seq_id"], rewritten["input_sizes"]) = (seq, json!([[size]]));
+        let (before, waiting) = (done("nccl:all_reduce", 6), pending("nccl:all_reduce", 7));
+        let ranks = vec![
+            vec![before.clone(), waiting.clone()],
+            vec![before.clone(), rewritten],
+            vec![before.clone()],
+            vec![before, waiting],
+        ];
+        check(ranks, Verdict::Absent, &[2]);
+    }
+}

@@ -145,7 +145,8 @@ impl Converter {
         // Gloo's tags are not recorded, and may have paired its finished messages in another order.
         event.call.flags.set(
             CallFlags::OP_ONLY,
-            tally.is_gloo && op == Op::Recv && event.state == State::Finished,
+            dtype == DataType::NONE
+                || tally.is_gloo && op == Op::Recv && event.state == State::Finished,
         );
         tally.has_wildcards |= op == Op::Recv && peer == ANY;
         if Direction::of(op).is_some() && peer != ANY {

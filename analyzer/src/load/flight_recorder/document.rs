@@ -145,10 +145,11 @@ impl<'a> Document<'a> {
         str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
     }
 
-    /// The JSON form writes some numbers as text.
+    /// The JSON form writes some numbers as text, and tools that rewrite it may add a point.
     pub(super) fn number(&self, value: Value) -> Option<i64> {
         match value {
             Value::Int(number) => Some(number),
+            Value::Float(number) => (number.fract() == 0.0).then_some(number as i64),
             _ => self.name(value).parse().ok(),
         }
     }

@@ -51,6 +51,8 @@ pub(super) struct Entries {
     pub(super) groups: Vec<GroupUse>,
     pub(super) places: Vec<Arc<Place>>,
     pub(super) timeout_ms: Option<i64>,
+    /// Whether an entry has no sequence number. Leaving it out would make its rank look absent.
+    pub(super) lacks_a_number: bool,
 }
 
 /// Entries share their strings and frames, so each is examined the first time only.
@@ -85,8 +87,10 @@ pub(super) fn read(document: &Document<'_>, list: Value) -> Entries {
                     (entries.all.len() - 1, &document.numbers[numbers as usize..]);
                 let entry = &mut entries.all[last];
                 for (field, place) in (0..).zip(original.places) {
-                    if let Some(&bits) = place.and_then(|at| numbers.get(at)) {
-                        entry.set_number(field, Value::number(bits, field == DURATION));
+                    if let Some((at, is_float)) = place
+                        && let Some(&bits) = numbers.get(at)
+                    {
+                        entry.set_number(field, Value::number(bits, is_float));
                     }
                 }
             }
@@ -99,8 +103,8 @@ pub(super) fn read(document: &Document<'_>, list: Value) -> Entries {
 /// An entry that was read in full, and that others repeat.
 struct Original {
     entry: usize,
-    /// For each field that varies, its place among the entry's numbers.
-    places: [Option<usize>; DURATION as usize + 1],
+    /// For each field that varies, its place among the entry's numbers, and whether it is a float.
+    places: [Option<(usize, bool)>; DURATION as usize + 1],
 }
 
 impl Original {
@@ -110,9 +114,8 @@ impl Original {
             .fields(dict)
             .filter(|(_, value)| matches!(value, Value::Int(_) | Value::Float(_)));
         for (at, (key, value)) in numbers.enumerate() {
-            let is_rightly_typed = matches!(value, Value::Float(_)) == (field(key) == DURATION);
             if let Some(place) = original.places.get_mut(usize::from(field(key))) {
-                *place = is_rightly_typed.then_some(at);
+                *place = Some((at, matches!(value, Value::Float(_))));
             }
         }
         original
@@ -154,6 +157,10 @@ fn field(key: &[u8]) -> u8 {
 impl Entry {
     #[inline(always)]
     fn set_number(&mut self, field: u8, value: Value) {
+        let value = match value {
+            Value::Float(number) if field != DURATION => Value::Int(number as i64),
+            _ => value,
+        };
         match (field, value) {
             (RECORD_ID, Value::Int(id)) => self.record_id = Some(id),
             (COLLECTIVE_SEQ, Value::Int(seq @ 0..)) => self.collective_seq = seq as u64,
@@ -161,6 +168,9 @@ impl Entry {
             (CREATED, Value::Int(time @ 0..)) => self.created = time as u64,
             (COMPLETED, Value::Int(time)) => self.completed = (time > 0).then_some(time as u64),
             (DURATION, Value::Float(ms)) => self.duration = Some((ms * 1e6) as u64),
+            (DURATION, Value::Int(ms @ 0..)) => {
+                self.duration = Some((ms as u64).saturating_mul(1_000_000))
+            }
             _ => {}
         }
     }
@@ -217,6 +227,8 @@ impl Entries {
             is_completed: document.bytes(state) == b"completed",
             ..Entry::default()
         };
+        let numbers = numbers.map(|value| document.number(value).map_or(value, Value::Int));
+        self.lacks_a_number |= !matches!(numbers[usize::from(COLLECTIVE_SEQ)], Value::Int(_));
         (0..).zip(numbers).for_each(|(field, number)| entry.set_number(field, number));
         self.all.push(entry);
     }
@@ -243,18 +255,19 @@ impl Entries {
     }
 }
 
+/// Without a datatype if a size cannot be read, so that it is not compared.
 fn tensors(document: &Document<'_>, shapes: Value, dtypes: Value) -> Tensors {
-    let extent = |&extent: &Value| if let Value::Int(extent) = extent { extent as u64 } else { 0 };
-    let elements =
-        |&shape: &Value| document.list(shape).iter().map(extent).fold(1, u64::wrapping_mul);
+    let times =
+        |product: u64, &extent: &Value| Some(product.wrapping_mul(document.number(extent)? as u64));
+    let plus = |sum: u64, &shape: &Value| {
+        Some(sum.wrapping_add(document.list(shape).iter().try_fold(1, times)?))
+    };
     let dtype = document
         .list(dtypes)
         .first()
         .map_or(DataType::NONE, |&name| vocabulary::datatype(document.bytes(name)));
-    Tensors {
-        elements: document.list(shapes).iter().map(elements).fold(0, u64::wrapping_add),
-        dtype,
-    }
+    let elements = document.list(shapes).iter().try_fold(0, plus);
+    elements.map_or_else(Tensors::default, |elements| Tensors { elements, dtype })
 }
 
 /// The innermost frame of the user's own code. Failing that, of anything but PyTorch, and then any.

@@ -78,6 +78,9 @@ pub(super) fn read(
     if document.is_exhausted() {
         return Err(Problem::damaged("it repeats its contents far more than any dump does"));
     }
+    if entries.lacks_a_number {
+        return Err(Problem::damaged("an entry has no sequence number"));
+    }
     let created = entries.all.iter().map(|entry| entry.created);
     let last_seen =
         entries.all.iter().map(|entry| entry.completed.unwrap_or(0).max(entry.created)).max();
