@@ -2,7 +2,7 @@
 
 use colltrace_trace::{CallFlags, Life, OpKind, State};
 
-use super::graph::{Edge, Node};
+use super::graph::Edge;
 use super::obstacles::Cause;
 use super::waits::Turn;
 use super::{Case, describe, failed};
@@ -29,7 +29,7 @@ pub(super) fn report(case: &mut Case<'_>) {
         let long = graph
             .waits_for(rank)
             .filter(|edge| edge.wait.is_long(job) && (!has_death || edge.wait.is_overdue(job)));
-        let is_still = job.records[record].silence() >= job.records[record].patience();
+        let is_still = job.records[record].is_still();
         // A record from before the wait began says nothing of the time since.
         let mut witnessed = long
             .clone()
@@ -133,10 +133,7 @@ pub(super) fn finding(case: &Case<'_>, culprits: Vec<Rank>, is_by_elimination: b
         clearest_wait(case, first).map(|edge| omission(case, first, &edge)).unwrap_or_default();
     let mut finding =
         Finding::new(Verdict::Absent, Confidence::Medium, format!("{who} {omission}"));
-    finding.evidence = describe::standings(job, &culprits);
-    let causes: Vec<Node> = culprits.iter().copied().map(Node::Rank).collect();
-    finding.culprits = culprits;
-    case.graph.add_victims(&mut finding, &causes, true);
+    case.convict(&mut finding, culprits);
     if finding.is_overdue && !is_by_elimination {
         finding.confidence = Confidence::High;
     }

@@ -24,7 +24,7 @@ pub(super) fn outlived(job: &Job, rank: Rank, record: usize) -> bool {
 pub(super) fn died_suddenly(job: &Job, at: usize) -> bool {
     let record = &job.records[at];
     record.has_ended()
-        && record.silence() < record.patience()
+        && !record.is_still()
         && job.is_later(job.end_of(job.last_to_end), job.end_of(at), MARGIN)
         && !record.has_finished()
 }
@@ -118,7 +118,7 @@ fn evidence_of_death(case: &Case<'_>, rank: Rank, at: usize) -> Option<Confidenc
         (has_work_queued
             && died_suddenly(job, at)
             && !survivor.has_finished()
-            && survivor.silence() >= survivor.patience())
+            && survivor.is_still())
         .then_some(Confidence::Medium)
     }
 }
@@ -135,10 +135,7 @@ fn finding(case: &Case<'_>, culprits: Vec<Rank>, confidence: Confidence) -> Find
         .map_or("left work on its device".into(), |edge| absent::omission(case, first, &edge));
     let mut finding =
         Finding::new(Verdict::Dead, confidence, format!("{who} {how} and {omission}"));
-    finding.evidence = describe::standings(job, &culprits);
-    let causes: Vec<Node> = culprits.iter().copied().map(Node::Rank).collect();
-    finding.culprits = culprits;
-    case.graph.add_victims(&mut finding, &causes, true);
+    case.convict(&mut finding, culprits);
     let last = describe::last_call(job, first);
     let moment =
         if last.is_some_and(|last| last.call.state == State::Entered) { "in" } else { "after" };

@@ -222,7 +222,7 @@ fn standing(job: &Job, rank: Rank) -> Option<Section> {
             format!("is frozen (stopped, or in a debugger), and has made no call for {silence}")
         }
         Life::Exited(status) => format!("exited with status {status}"),
-        Life::Killed if record.silence() < record.patience() => "was killed, or crashed".into(),
+        Life::Killed if !record.is_still() => "was killed, or crashed".into(),
         Life::Killed if is_inside => format!("had been in one call for {silence} when it ended"),
         Life::Killed => format!("had made no call for {silence} when it ended"),
     };

@@ -29,7 +29,7 @@ fn last_errors<'a>(case: &Case<'a>, state: State) -> Vec<Made<'a>> {
     // A running rank that has only just met an error may be about to try again.
     let has_given_up = |made: &Made<'_>| {
         let record = &job.records[made.record];
-        record.has_ended() || record.silence() >= record.patience()
+        record.has_ended() || record.is_still()
     };
     errors
         .filter(|made| made.call.state == state && !case.explained.contains(&made.rank))

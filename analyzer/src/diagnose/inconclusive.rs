@@ -21,12 +21,14 @@ pub(super) fn report(case: &mut Case<'_>) {
         Some(job.unrecorded_ranks()).filter(|ranks| 2 * ranks.len() <= job.world_size() as usize);
     finding.suspects =
         sorted(case.suspects.iter().copied().chain(unrecorded.into_iter().flatten()));
+    let early = first_to_end(case);
+    let ended_together = early.is_empty();
     if finding.suspects.is_empty() {
-        finding.suspects = first_to_end(case);
+        finding.suspects = early;
     }
     // Of ranks that were killed together, any that ended outside a call may have been the first. If
     // none did, any at all.
-    if graph.edges.iter().all(|edge| !edge.wait.is_long(job)) && first_to_end(case).is_empty() {
+    if graph.edges.iter().all(|edge| !edge.wait.is_long(job)) && ended_together {
         let killed = job
             .ranks()
             .filter(|(_, record)| record.summary.life == Life::Killed && !record.has_finished())

@@ -23,7 +23,7 @@ use crate::Rank;
 use crate::align::Job;
 use crate::report::phrases::counted;
 use crate::report::{Finding, Report, Verdict};
-use graph::WaitGraph;
+use graph::{Node, WaitGraph};
 
 /// What each diagnosis works from, and adds to.
 struct Case<'a> {
@@ -40,6 +40,14 @@ impl Case<'_> {
     fn add(&mut self, finding: Finding) {
         self.explained.extend(&finding.culprits);
         self.findings.push(finding);
+    }
+
+    /// Names the culprits, with how they stand and who waits for them.
+    fn convict(&self, finding: &mut Finding, culprits: Vec<Rank>) {
+        finding.evidence = describe::standings(self.job, &culprits);
+        let causes: Vec<Node> = culprits.iter().copied().map(Node::Rank).collect();
+        finding.culprits = culprits;
+        self.graph.add_victims(finding, &causes, true);
     }
 
     fn has(&self, verdict: Verdict) -> bool {

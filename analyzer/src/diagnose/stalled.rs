@@ -12,10 +12,8 @@ use crate::report::{Confidence, Finding, Verdict, phrases, sorted};
 /// The evidence that singles a rank out: its device has stopped reporting, and the job stands still.
 pub(super) fn report_lagging_devices(case: &mut Case<'_>) {
     let job = case.job;
-    let is_lagging = |record: usize| {
-        job.lagging[record].is_some()
-            && job.records[record].silence() >= job.records[record].patience()
-    };
+    let is_lagging =
+        |record: usize| job.lagging[record].is_some() && job.records[record].is_still();
     let lagging = (0..job.records.len())
         .filter(|&record| is_lagging(record))
         .flat_map(|record| job.ranks_of_record[record].clone());
@@ -29,11 +27,8 @@ pub(super) fn report_lagging_devices(case: &mut Case<'_>) {
         Confidence::Medium,
         format!("the device of {who} has stopped finishing calls"),
     );
-    finding.evidence = describe::standings(job, &culprits);
     finding.advice = format!("Look for a device error on {who}, in its log and the driver's.");
-    let causes: Vec<Node> = culprits.iter().copied().map(Node::Rank).collect();
-    finding.culprits = culprits;
-    case.graph.add_victims(&mut finding, &causes, true);
+    case.convict(&mut finding, culprits);
     case.add(finding);
 }
 

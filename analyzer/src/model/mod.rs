@@ -44,6 +44,11 @@ impl Record {
         self.history.usual_pause().saturating_mul(2).max(SECOND).min(self.timeout())
     }
 
+    /// Whether it has been silent for longer than its ordinary pauses.
+    pub(crate) fn is_still(&self) -> bool {
+        self.silence() >= self.patience()
+    }
+
     pub(crate) fn timeout(&self) -> Nanos {
         self.summary.process.settings.timeout()
     }
