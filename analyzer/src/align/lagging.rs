@@ -5,7 +5,8 @@
 
 use colltrace_trace::State;
 
-use super::{Job, Meeting};
+use super::{Job, Meeting, Party};
+use crate::model::Traced;
 
 /// For each record, the first call that proves it, if there is one.
 pub(super) fn find(job: &Job) -> Vec<Option<usize>> {
@@ -22,8 +23,7 @@ pub(super) fn find(job: &Job) -> Vec<Option<usize>> {
             .peekable();
         let finished = in_question.peek().map_or(0, |_| finished_by_someone(job, meeting));
         for party in in_question {
-            let unfinished = job
-                .calls_of(party)
+            let unfinished = open_calls(job, party)
                 .filter(|call| call.state == State::InFlight && call.call.op.synchronizes());
             let mut overtaken = unfinished.take_while(|call| call.seq <= finished);
             // One call can end on some ranks and fail on another. The next cannot without that rank.
@@ -39,8 +39,12 @@ pub(super) fn find(job: &Job) -> Vec<Option<usize>> {
 /// The highest number up to which some party has no call left unfinished.
 fn finished_by_someone(job: &Job, meeting: &Meeting) -> u64 {
     let finished = meeting.parties.iter().filter_map(|party| {
-        let first_open = job.calls_of(party).find(|call| !call.state.has_ended());
+        let first_open = open_calls(job, party).next();
         Some(first_open.map_or(party.launched?, |call| call.seq - 1))
     });
     finished.max().unwrap_or(0)
+}
+
+fn open_calls<'a>(job: &'a Job, party: &Party) -> impl Iterator<Item = Traced<'a>> + use<'a> {
+    job.records[party.member.record].history.open_calls(party.track)
 }

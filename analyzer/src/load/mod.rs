@@ -85,6 +85,7 @@ enum Run {
 }
 
 pub(crate) fn load(input: &Input, warnings: &mut Vec<String>) -> Result<Loaded, NothingToAnalyze> {
+    keep_freed_memory();
     // Rings come first: one that goes away meanwhile has left a dump for the listing to find.
     let mut sources = native::local_rings(input);
     let files = discover::files(input, warnings);
@@ -137,6 +138,12 @@ pub(crate) fn load(input: &Input, warnings: &mut Vec<String>) -> Result<Loaded, 
         }
     };
     Ok(Loaded { records, has_unreadable_files })
+}
+
+/// glibc hands each file's buffers back to the kernel, and faults them in again for the next, unless
+/// it has seen a larger block freed. This one is never touched.
+fn keep_freed_memory() {
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(8 << 20)));
 }
 
 /// Names each file that was of no use, and returns whether one may be a rank's.

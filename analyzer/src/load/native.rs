@@ -137,7 +137,9 @@ impl<'a> Merger<'a> {
     }
 
     fn finish(mut self) -> History {
-        self.pending.iter().for_each(|event| self.history.push(event.clone()));
+        for event in self.pending {
+            self.history.push(event.clone());
+        }
         self.history.finish()
     }
 }

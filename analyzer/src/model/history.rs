@@ -59,6 +59,8 @@ pub(crate) struct History {
     track_of_lane: FxHashMap<Lane, u32>,
     splits: FxHashMap<u32, Box<Splits>>,
     pending: Vec<(u32, Option<Awaited>)>,
+    /// The place of the first call that is not known to have ended.
+    first_open: Option<u32>,
     /// Longest first.
     longest_pauses: [Nanos; 3],
 }
@@ -222,9 +224,15 @@ impl History {
     /// The calls that a device was seen not to have finished, in order.
     pub(crate) fn in_flight(&self) -> impl Iterator<Item = Traced<'_>> {
         let has_any = self.shapes().any(|shape| shape.state == State::InFlight);
-        self.calls()
-            .take(if has_any { usize::MAX } else { 0 })
-            .filter(|call| call.state == State::InFlight)
+        let start = self.first_open.filter(|_| has_any).map_or(self.len(), |at| at as usize);
+        (start..self.len()).map(|at| self.get(at)).filter(|call| call.state == State::InFlight)
+    }
+
+    /// A track's calls that are not known to have ended, by rising number.
+    pub(crate) fn open_calls(&self, track: Option<usize>) -> impl Iterator<Item = Traced<'_>> {
+        let start = self.first_open.unwrap_or(u32::MAX);
+        let later = self.steps_of(track).iter().filter(move |&&at| at >= start);
+        later.map(|&at| self.get(at as usize)).filter(|call| !call.state.has_ended())
     }
 
     fn steps_of(&self, track: Option<usize>) -> &[u32] {
@@ -245,9 +253,18 @@ pub(crate) struct HistoryBuilder {
     track_order: Vec<(u64, bool)>,
 }
 
+/// Names a shape within one history.
+#[derive(Clone, Copy)]
+pub(crate) struct ShapeId(u32);
+
 impl HistoryBuilder {
+    pub(crate) fn with_capacity(calls: usize) -> HistoryBuilder {
+        let history = History { steps: Vec::with_capacity(calls), ..History::default() };
+        HistoryBuilder { history, ..HistoryBuilder::default() }
+    }
+
     #[inline(always)]
-    pub(crate) fn push(&mut self, event: Event) {
+    pub(crate) fn push(&mut self, event: Event) -> ShapeId {
         let Event { call, comm, site, thread, state, result, seq, batch, .. } = event;
         let shape = Shape {
             call,
@@ -278,18 +295,44 @@ impl HistoryBuilder {
             *successors = [shape, successors[0]];
         }
 
+        let at = self.history.steps.len() as u32;
+        if let Some(splits) = event.splits {
+            self.history.splits.insert(at, splits);
+        }
+        if !state.has_ended() {
+            self.history.first_open.get_or_insert(at);
+        }
+        if state.is_pending() {
+            self.history.pending.push((at, event.awaited));
+        }
+        self.add_step(shape, seq, event.hash, event.entered, event.finished.or(event.returned));
+        ShapeId(shape)
+    }
+
+    /// Adds a settled call that is like an earlier one, unless its number needs another shape.
+    #[inline(always)]
+    pub(crate) fn push_again(
+        &mut self,
+        ShapeId(shape): ShapeId,
+        seq: u64,
+        entered: Nanos,
+        ended: Option<Nanos>,
+    ) -> Option<()> {
+        let fits = seq != 0 && self.history.shapes[shape as usize].0.seq_high == (seq >> 32) as u32;
+        fits.then(|| self.add_step(shape, seq, 0, entered, ended))
+    }
+
+    #[inline(always)]
+    fn add_step(&mut self, shape: u32, seq: u64, hash: u32, entered: Nanos, ended: Option<Nanos>) {
         let history = &mut self.history;
         let at = history.steps.len() as u32;
-        let duration = event
-            .finished
-            .or(event.returned)
-            .map(|end| end.saturating_sub(event.entered).max(1) as f32);
+        let duration = ended.map(|end| end.saturating_sub(entered).max(1) as f32);
         let duration = duration.map_or(0, |duration| duration.to_bits() >> DROPPED_FLOAT_BITS);
-        let entered = (event.entered / 1000).min(u64::MAX >> DURATION_BITS);
+        let micros = (entered / 1000).min(u64::MAX >> DURATION_BITS);
         history.steps.push(Step {
             shape,
             seq_low: seq as u32,
-            timing: entered << DURATION_BITS | u64::from(duration),
+            timing: micros << DURATION_BITS | u64::from(duration),
         });
 
         if let Some(track) = history.shapes[shape as usize].1 {
@@ -297,21 +340,13 @@ impl HistoryBuilder {
                 (&mut self.track_order[track as usize], &mut history.tracks[track as usize]);
             track.steps.push(at);
             if seq > *latest {
-                (*latest, track.last_hash) = (seq, event.hash);
+                (*latest, track.last_hash) = (seq, hash);
             } else {
                 *is_in_order = false;
             }
         }
-        if let Some(splits) = event.splits {
-            history.splits.insert(at, splits);
-        }
-        if state.is_pending() {
-            history.pending.push((at, event.awaited));
-        }
-        let pause = self
-            .latest_entry
-            .replace(event.entered)
-            .map_or(0, |latest| event.entered.saturating_sub(latest));
+        let pause =
+            self.latest_entry.replace(entered).map_or(0, |latest| entered.saturating_sub(latest));
         if pause > history.longest_pauses[2] {
             history.longest_pauses[2] = pause;
             history.longest_pauses.sort_unstable_by(|a, b| b.cmp(a));

@@ -5,7 +5,7 @@ mod history;
 use std::sync::Arc;
 
 use colltrace_trace::{CommState, Life, Nanos, Op, OpKind, Serial, SiteId, State, Summary};
-pub(crate) use history::{History, HistoryBuilder, Lane, Traced};
+pub(crate) use history::{History, HistoryBuilder, Lane, ShapeId, Traced};
 
 use crate::Rank;
 use crate::report::Place;

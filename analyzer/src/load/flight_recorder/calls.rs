@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::entries::{Entry, Tensors};
 use super::vocabulary::Meaning;
-use crate::model::{History, HistoryBuilder};
+use crate::model::{History, HistoryBuilder, ShapeId};
 
 /// What one process's entries show of one group.
 #[derive(Clone, Default)]
@@ -33,7 +33,8 @@ pub(super) fn history(entries: &[Entry], tallies: &mut [Tally], start: u64) -> H
         tally.last_finished = tally.last_finished.max(entry.collective_seq);
     }
     let mut converter = Converter {
-        history: HistoryBuilder::default(),
+        history: HistoryBuilder::with_capacity(entries.len()),
+        precedents: vec![None; entries.len()],
         messages: FxHashMap::default(),
         start,
         batches: 0,
@@ -48,19 +49,42 @@ pub(super) fn history(entries: &[Entry], tallies: &mut [Tally], start: u64) -> H
     let is_wrapped = entries.first().is_some_and(|first| first.record_id != Some(0));
     let real = entries.split(|entry| entry.meaning == Meaning::Bookkeeping);
     for (at, launch) in real.flat_map(|run| run.chunk_by(is_one_launch)).enumerate() {
-        converter.add(launch, &mut tallies[launch[0].group], at == 0 && is_wrapped);
+        let tally = &mut tallies[launch[0].group];
+        if converter.add_repeat(launch, tally).is_none() {
+            converter.add(launch, tally, at == 0 && is_wrapped);
+        }
     }
     converter.history.finish()
 }
 
 struct Converter {
     history: HistoryBuilder,
+    /// For each original entry, the shape that it takes as a finished collective on its own.
+    precedents: Vec<Option<ShapeId>>,
     messages: FxHashMap<(usize, Op, i32), u64>,
     start: u64,
     batches: u32,
 }
 
 impl Converter {
+    /// The short way, which nearly all entries can take.
+    #[inline(always)]
+    fn add_repeat(&mut self, launch: &[Entry], tally: &mut Tally) -> Option<()> {
+        let [entry] = launch else { return None };
+        let shape = self.precedents[entry.original as usize]?;
+        let (entered, finished) = self.times(entry, entry);
+        self.history.push_again(shape, entry.collective_seq, entered, finished)?;
+        tally.collectives = tally.collectives.max(Some(entry.collective_seq));
+        Some(())
+    }
+
+    #[inline(always)]
+    fn times(&self, first: &Entry, last: &Entry) -> (u64, Option<u64>) {
+        let entered = first.created.saturating_sub(self.start);
+        let finished = last.duration.map(|duration| entered.saturating_add(duration));
+        (entered, finished.or(last.completed.map(|time| time.saturating_sub(self.start))))
+    }
+
     /// Adds entries that were launched together. The last has the state of all.
     fn add(&mut self, launch: &[Entry], tally: &mut Tally, may_be_cut: bool) {
         let (first, last) = (&launch[0], &launch[launch.len() - 1]);
@@ -74,8 +98,7 @@ impl Converter {
             !has_end && members.len() > 1 && tally.last_completed >= Some(number);
         let is_finished = last.is_completed || !tally.is_gloo && (is_overtaken || has_lost_its_end);
 
-        let entered = first.created.saturating_sub(self.start);
-        let finished = last.duration.map(|duration| entered.saturating_add(duration));
+        let (entered, finished) = self.times(first, last);
         let mut event = Event {
             index: 0,
             call: Call::new(Op::SomeCollective),
@@ -89,7 +112,7 @@ impl Converter {
             result: 0,
             entered,
             returned: None,
-            finished: finished.or(last.completed.map(|time| time.saturating_sub(self.start))),
+            finished,
             awaited: None,
             splits: None,
         };
@@ -129,7 +152,10 @@ impl Converter {
         if !is_finished {
             tally.first_unfinished.get_or_insert(number);
         }
-        self.history.push(event);
+        let shape = self.history.push(event);
+        if launch.len() == 1 && !has_end && first.is_completed {
+            self.precedents[first.original as usize] = Some(shape);
+        }
     }
 
     #[inline(always)]

@@ -12,6 +12,8 @@ use crate::report::Place;
 /// One entry of the ring.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Entry {
+    /// The index of the entry that it repeats with other numbers, or its own.
+    pub(super) original: u32,
     pub(super) record_id: Option<i64>,
     /// An index into [`Entries::groups`].
     pub(super) group: usize,
@@ -77,22 +79,24 @@ pub(super) fn read(document: &Document<'_>, list: Value) -> Entries {
                 let at = entries.all.len();
                 entries.add(document, value, &mut memory);
                 if has_repeats && entries.all.len() > at {
-                    originals.insert(container, Original::of(document, value, at));
+                    originals.insert(container, Original::of(document, value, entries.all[at]));
                 }
             }
             Value::Repeat { of, numbers } => {
                 let Some(original) = originals.get(&of) else { continue };
-                entries.all.extend_from_within(original.entry..=original.entry);
-                let (last, numbers) =
-                    (entries.all.len() - 1, &document.numbers[numbers as usize..]);
-                let entry = &mut entries.all[last];
-                for (field, place) in (0..).zip(original.places) {
-                    if let Some((at, is_float)) = place
-                        && let Some(&bits) = numbers.get(at)
-                    {
-                        entry.set_number(field, Value::number(bits, is_float));
-                    }
+                let (mut entry, numbers) = (original.entry, &document.numbers[numbers as usize..]);
+                // Written out, so that each field's code is chosen when it is compiled.
+                macro_rules! set {
+                    ($($field:ident)*) => {$(
+                        if let Some((at, is_float)) = original.places[usize::from($field)]
+                            && let Some(&bits) = numbers.get(at)
+                        {
+                            entry.set_number($field, Value::number(bits, is_float));
+                        }
+                    )*};
                 }
+                set!(RECORD_ID COLLECTIVE_SEQ MESSAGE_SEQ CREATED COMPLETED DURATION);
+                entries.all.push(entry);
             }
             _ => {}
         }
@@ -102,13 +106,13 @@ pub(super) fn read(document: &Document<'_>, list: Value) -> Entries {
 
 /// An entry that was read in full, and that others repeat.
 struct Original {
-    entry: usize,
+    entry: Entry,
     /// For each field that varies, its place among the entry's numbers, and whether it is a float.
     places: [Option<(usize, bool)>; DURATION as usize + 1],
 }
 
 impl Original {
-    fn of(document: &Document<'_>, dict: Value, entry: usize) -> Original {
+    fn of(document: &Document<'_>, dict: Value, entry: Entry) -> Original {
         let mut original = Original { entry, places: Default::default() };
         let numbers = document
             .fields(dict)
@@ -215,6 +219,7 @@ impl Entries {
             self.timeout_ms.into_iter().chain(document.number(timeout).filter(|&ms| ms > 0)).min();
         let site = self.site(document, frames, memory);
         let mut entry = Entry {
+            original: self.all.len() as u32,
             group,
             meaning,
             is_message: match meaning {

@@ -82,7 +82,7 @@ impl<'a> Machine<'a, '_> {
                 let (bits, rest) = repeats::number(from).ok_or(Error::CutShort)?;
                 let is_own_value = self.marks.len() == ENTRY_DEPTH + 1;
                 if let Some(draft) = self.draft.as_mut().filter(|_| is_own_value) {
-                    draft.add_number(opcode == FLOAT, from, rest);
+                    draft.add_number(from, rest);
                 }
                 self.stack.push(Value::number(bits, opcode == FLOAT));
                 self.rest = rest;

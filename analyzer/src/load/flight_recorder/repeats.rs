@@ -3,21 +3,29 @@
 //! A job makes the same few dozen calls over and over, and PyTorch pickles each with the same bytes
 //! but for its counters and times. Comparing those bytes is far quicker than running them.
 
+use std::iter::zip;
+use std::ops::Range;
+
 use super::document::Value;
 
 /// BINFLOAT
 pub(super) const FLOAT: u8 = b'G';
+const LONG: u8 = 0x8a;
 
 /// With more kinds of entry than this, a dump does not repeat enough to be worth the search.
 const MAX_TEMPLATES: usize = 192;
 
-/// The bytes of one dict that defines nothing, split at the numbers that are its own values.
+/// How many bytes are compared at once.
+const LANE: usize = 16;
+
+/// The bytes of one dict that defines nothing, and where the numbers that are its own values lie.
 pub(super) struct Template<'a> {
     pub(super) container: u32,
-    /// Each stretch of bytes that a number follows, and whether that is a float.
-    parts: Vec<(&'a [u8], bool)>,
-    /// What follows the last number. While the dict is being read, all the rest of the input.
-    tail: &'a [u8],
+    /// Those of the latest dict whose numbers had new widths. At first, all the rest of the input.
+    bytes: &'a [u8],
+    numbers: Vec<Range<usize>>,
+    /// Zero for each byte that is a digit of a number.
+    mask: Vec<u8>,
     /// The last two templates that have matched next, the latest first.
     successors: [usize; 2],
 }
@@ -34,7 +42,7 @@ impl<'a> Repeats<'a> {
     /// `rest` is what follows the dict.
     pub(super) fn add(&mut self, mut template: Template<'a>, rest: &[u8]) {
         if self.templates.len() < MAX_TEMPLATES {
-            template.tail = up_to(template.tail, rest);
+            template.end_before(rest);
             self.latest = self.templates.len();
             self.templates.push(template);
         }
@@ -49,82 +57,81 @@ impl<'a> Repeats<'a> {
         values: &mut Vec<Value>,
     ) -> &'a [u8] {
         let is_worthwhile = self.misses <= self.hits + 2 * MAX_TEMPLATES;
-        'run: while let Some(latest) = self.templates.get(self.latest).filter(|_| is_worthwhile) {
-            let ([first, second], start) = (latest.successors, numbers.len());
-            for attempt in 0..self.templates.len() + 2 {
-                let at = [first, second].get(attempt).copied().unwrap_or_else(|| attempt - 2);
-                let Some(after) = self.templates[at].read(rest, numbers) else {
-                    numbers.truncate(start);
-                    continue;
-                };
-                values.push(Value::Repeat {
-                    of: self.templates[at].container,
-                    numbers: start as u32,
-                });
-                if at != first {
-                    self.templates[self.latest].successors = [at, first];
-                }
-                (self.latest, self.hits, rest) = (at, self.hits + 1, after);
-                continue 'run;
+        while let Some(latest) = self.templates.get(self.latest).filter(|_| is_worthwhile) {
+            let successors = latest.successors;
+            let guess = successors.into_iter().find(|&at| self.templates[at].matches(rest));
+            let Some(at) = guess.or_else(|| self.search(rest)) else {
+                self.misses += 1;
+                break;
+            };
+            let template = &self.templates[at];
+            values.push(Value::Repeat { of: template.container, numbers: numbers.len() as u32 });
+            let bits = |place: &Range<usize>| number(&rest[place.start..]).map_or(0, |read| read.0);
+            numbers.extend(template.numbers.iter().map(bits));
+            (self.hits, rest) = (self.hits + 1, &rest[template.bytes.len()..]);
+            if at != successors[0] {
+                self.templates[self.latest].successors = [at, successors[0]];
             }
-            self.misses += 1;
-            break;
+            self.latest = at;
         }
         rest
+    }
+
+    #[inline(never)]
+    fn search(&mut self, rest: &'a [u8]) -> Option<usize> {
+        let templates = &mut self.templates;
+        let exact = templates.iter().position(|template| template.matches(rest));
+        exact.or_else(|| templates.iter_mut().position(|template| template.refit(rest).is_some()))
     }
 }
 
 impl<'a> Template<'a> {
     /// Starts on a dict that is being read in the ordinary way, at the start of `rest`.
     pub(super) fn new(container: u32, rest: &'a [u8]) -> Template<'a> {
-        Template { container, parts: Vec::new(), tail: rest, successors: [0; 2] }
+        Template { container, bytes: rest, numbers: vec![], mask: vec![], successors: [0; 2] }
     }
 
     /// The number lies between the starts of `from` and of `rest`.
-    pub(super) fn add_number(&mut self, is_float: bool, from: &[u8], rest: &'a [u8]) {
-        self.parts.push((up_to(self.tail, from), is_float));
-        self.tail = rest;
+    pub(super) fn add_number(&mut self, from: &[u8], rest: &[u8]) {
+        self.numbers.push(self.bytes.len() - from.len()..self.bytes.len() - rest.len());
     }
 
-    #[inline(always)]
-    fn read(&self, mut rest: &'a [u8], numbers: &mut Vec<i64>) -> Option<&'a [u8]> {
-        for &(literal, is_float) in &self.parts {
-            rest = after_literal(rest, literal)?;
-            if is_float != (rest.first() == Some(&FLOAT)) {
-                return None;
-            }
-            let (bits, after) = number(rest)?;
-            numbers.push(bits);
-            rest = after;
+    fn end_before(&mut self, rest: &[u8]) {
+        self.bytes = &self.bytes[..self.bytes.len() - rest.len()];
+        self.mask = vec![u8::MAX; self.bytes.len()];
+        for number in &self.numbers {
+            let width_bytes = 1 + usize::from(self.bytes[number.start] == LONG);
+            self.mask[number.start + width_bytes..number.end].fill(0);
         }
-        after_literal(rest, self.tail)
     }
-}
 
-/// `bytes` without their end, `rest`.
-fn up_to<'a>(bytes: &'a [u8], rest: &[u8]) -> &'a [u8] {
-    &bytes[..bytes.len() - rest.len()]
-}
+    /// Whether `rest` starts with these bytes, but for the digits.
+    #[inline(always)]
+    fn matches(&self, rest: &[u8]) -> bool {
+        let Some(theirs) = rest.get(..self.bytes.len()) else { return false };
+        let agree = |ours: &[u8], theirs: &[u8], mask: &[u8]| {
+            zip(zip(ours, theirs), mask).fold(0, |all, ((a, b), mask)| all | (a ^ b) & mask) == 0
+        };
+        let [(ours, our_end), (theirs, their_end), (mask, mask_end)] =
+            [self.bytes, theirs, &self.mask].map(<[u8]>::as_chunks::<LANE>);
+        zip(zip(ours, theirs), mask).all(|((ours, theirs), mask)| agree(ours, theirs, mask))
+            && agree(our_end, their_end, mask_end)
+    }
 
-/// Literals are short, most of them one key of two bytes, so a call to `memcmp` would cost more.
-#[inline(always)]
-fn after_literal<'a>(bytes: &'a [u8], literal: &[u8]) -> Option<&'a [u8]> {
-    let (start, rest) = bytes.split_at_checked(literal.len())?;
-    let is_same = match literal.len() {
-        2..4 => are_same_by::<2>(start, literal),
-        4..8 => are_same_by::<4>(start, literal),
-        8..16 => are_same_by::<8>(start, literal),
-        16.. => are_same_by::<16>(start, literal),
-        _ => start == literal,
-    };
-    is_same.then_some(rest)
-}
-
-/// For equal lengths of at least `N`.
-#[inline(always)]
-fn are_same_by<const N: usize>(a: &[u8], b: &[u8]) -> bool {
-    a.last_chunk::<N>() == b.last_chunk::<N>()
-        && a.as_chunks::<N>().0.iter().zip(b.as_chunks::<N>().0).all(|(a, b)| a == b)
+    /// Takes on the dict that `input` starts with, if only the widths of its numbers are new.
+    fn refit(&mut self, input: &'a [u8]) -> Option<()> {
+        let mut new = Template { successors: self.successors, ..Self::new(self.container, input) };
+        let (mut rest, mut at) = (input, 0);
+        for old in &self.numbers {
+            let from = rest.strip_prefix(&self.bytes[at..old.start])?;
+            let is_like = (from.first() == Some(&FLOAT)) == (self.bytes[old.start] == FLOAT);
+            (rest, at) = (number(from).filter(|_| is_like)?.1, old.end);
+            new.add_number(from, rest);
+        }
+        new.end_before(rest.strip_prefix(&self.bytes[at..])?);
+        *self = new;
+        Some(())
+    }
 }
 
 /// A number in any of its pickled forms, as an integer or a float's bits, and what follows it.
@@ -141,7 +148,7 @@ pub(super) fn number(bytes: &[u8]) -> Option<(i64, &[u8])> {
             .split_first_chunk()
             .map(|(&number, rest)| (i32::from_le_bytes(number).into(), rest)),
         FLOAT => rest.split_first_chunk().map(|(&number, rest)| (i64::from_be_bytes(number), rest)),
-        0x8a => match rest.split_first()? {
+        LONG => match rest.split_first()? {
             (8, rest) => {
                 rest.split_first_chunk().map(|(&number, rest)| (i64::from_le_bytes(number), rest))
             }
@@ -171,14 +178,17 @@ mod tests {
     }
 
     #[test]
-    fn a_literal_of_any_length_is_compared_in_every_byte() {
+    fn every_byte_but_the_digits_is_compared() {
         for length in 0..40 {
-            let (literal, bytes) = (vec![7; length], vec![7; length + 1]);
-            assert_eq!(after_literal(&bytes, &literal), Some(&[7][..]));
-            for at in 0..length {
+            let bytes = [&b"\x8a\x01\x05"[..], &vec![7; length]].concat();
+            let mut template = Template::new(0, &bytes);
+            template.add_number(&bytes, &bytes[3..]);
+            template.end_before(&[]);
+            assert!(!template.matches(&bytes[..bytes.len() - 1]));
+            for at in 0..bytes.len() {
                 let mut other = bytes.clone();
                 other[at] = 8;
-                assert_eq!(after_literal(&other, &literal), None);
+                assert_eq!(template.matches(&other), at == 2);
             }
         }
     }

@@ -1,6 +1,9 @@
 //! Telling runs of Flight Recorder dumps apart. They hold no id, host or process, only times.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use rustc_hash::FxHashSet;
 
 use super::{Dump, groups, names};
 use crate::Rank;
@@ -97,7 +100,15 @@ pub(in crate::load) fn into_records(mut run: Vec<Dump>) -> Vec<Record> {
     let world_size = run.iter().map(highest).max().unwrap_or(0) + 1;
     groups::add_communicators(&mut run, world_size);
     let are_all_whole = run.iter().all(|dump| dump.is_whole);
+    let mut places = FxHashSet::default();
     let records = run.into_iter().map(|Dump { mut record, .. }| {
+        // Ranks that share one copy of a place are compared by its address.
+        for place in &mut record.places {
+            match places.get(place) {
+                Some(shared) => *place = Arc::clone(shared),
+                None => drop(places.insert(Arc::clone(place))),
+            }
+        }
         record.summary.process.launch.world_size = Some(world_size);
         // The two ends of a message share no number, so they can be counted only from the very start.
         if !are_all_whole {
