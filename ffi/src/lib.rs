@@ -13,12 +13,14 @@
 compile_error!("colltrace runs on glibc Linux, on x86-64 or aarch64");
 
 mod binding;
+mod ccl;
 mod intercept;
 mod mpi;
-mod nccl;
 mod process;
+mod runtimes;
 mod spawn;
 mod thread;
+mod vendors;
 
 /// A pointer or handle that is passed on and never followed.
 type Opaque = usize;

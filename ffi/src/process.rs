@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicU8};
 use colltrace_recorder::{Recorder, warn};
 use crossbeam::atomic::AtomicCell;
 
+use crate::intercept::harmlessly;
 use crate::thread::Thread;
 
 const NOT_STARTED: u8 = 0;
@@ -98,6 +99,15 @@ extern "C" fn at_exit(status: c_int, _: *mut c_void) {
     if let Some(recorder) = STARTED.take() {
         let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| recorder.exit(status)));
     }
+}
+
+/// A handler registered this late runs before those of a runtime that is already in use.
+pub(crate) fn stop_polling_before_runtime_ends() {
+    extern "C" fn stop() {
+        harmlessly(Thread::current(), || started().map(Recorder::stop_polling));
+    }
+    // SAFETY: the handler stays mapped for the life of the process.
+    unsafe { libc::atexit(stop) };
 }
 
 /// Forgets the parent's recorder, whose threads did not come along and whose ring is shared.

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ffi::c_int;
 use std::mem::ManuallyDrop;
 
-use crate::nccl::OpenGroup;
+use crate::ccl::group::OpenGroup;
 
 /// It has no destructor, since a thread may make calls while its other locals are being destroyed.
 pub(crate) struct Thread {

@@ -6,7 +6,7 @@ use std::num::NonZero;
 
 use colltrace_trace::ring::{Entry, EventSlot, Probe, SplitsRef, Ticks};
 use colltrace_trace::{
-    ANY, Call, CallFlags, CommFlags, Direction, OpKind, SiteId, State, WaitMode, agreement,
+    ANY, Call, CallFlags, CommFlags, Direction, Nanos, OpKind, SiteId, State, WaitMode, agreement,
 };
 
 use crate::{Comm, Recorder};
@@ -197,6 +197,48 @@ impl OpenCall {
         }
         if result != 0 {
             self.recorder.note_library_error();
+        }
+    }
+}
+
+/// For calls that go to a device.
+impl OpenCall {
+    /// Notes that the call has returned, and that a marker may yet follow it.
+    pub fn queue(&mut self) {
+        self.hold_as(State::Queued, CallFlags::empty());
+    }
+
+    pub(crate) fn hold_as(&mut self, state: State, flags: CallFlags) {
+        let had_returned = std::mem::replace(&mut self.has_returned, true);
+        if let Some(slot) = &self.slot {
+            if !had_returned {
+                slot.set_returned(self.recorder.now());
+            }
+            slot.set_flags(flags, true);
+            slot.hold_as(state);
+        }
+    }
+
+    pub(crate) fn set_started(&self) {
+        self.slot.as_ref().inspect(|slot| slot.set_flags(CallFlags::NOT_STARTED, false));
+    }
+
+    pub(crate) fn entered(&self) -> Ticks {
+        self.slot.as_ref().map_or(0, EventSlot::entered)
+    }
+
+    /// The communicator that the call was made on.
+    pub fn comm(&self) -> Option<Comm> {
+        self.recorder.communicator_by_serial(self.slot.as_ref()?.entry().comm)
+    }
+
+    pub(crate) fn finish_on_device(mut self, at: Ticks, duration: Option<Nanos>) {
+        self.set_started();
+        let Some(slot) = self.slot.take() else { return };
+        slot.set_finished(at);
+        match duration {
+            Some(duration) => slot.settle_timed(duration),
+            None => slot.settle(State::Finished, 0),
         }
     }
 }

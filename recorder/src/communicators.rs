@@ -5,10 +5,12 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use colltrace_trace::ring::COMMUNICATORS;
-use colltrace_trace::{CommFlags, CommState, Communicator, KeyTable, Serial};
+use colltrace_trace::{
+    Call, CommFlags, CommState, Communicator, KeyTable, Op, Serial, SiteId, State,
+};
 use parking_lot::Mutex;
 
-use crate::{Comm, Recorder, warn};
+use crate::{Caller, Comm, Recorder, warn};
 
 /// Roomy, so that a handle is nearly always at the first place tried.
 const HANDLES: usize = 2 * COMMUNICATORS;
@@ -108,6 +110,16 @@ impl Recorder {
         comm.set_state(state);
         self.ring.channels.forget(comm);
         ledger.free.push_back(comm.position() as u16);
+    }
+
+    /// Records an error that belongs to no call. Frameworks poll for them, so only the first counts.
+    pub fn note_async_error(&'static self, comm: Comm, error: i32, site: SiteId, thread: u32) {
+        if !comm.flags().contains(CommFlags::BROKEN) {
+            comm.flag(CommFlags::BROKEN);
+            let caller = Caller { site, thread, batch: 0, at: None };
+            self.enter(caller, Some(comm), &Call::new(Op::AsyncError), Default::default())
+                .end(State::Failed, error);
+        }
     }
 
     /// How many communicators this process has made from `recipe` before. All their members count

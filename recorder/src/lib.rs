@@ -8,6 +8,8 @@ mod communicators;
 mod dumper;
 mod identity;
 mod kept_file;
+pub mod markers;
+mod monitor;
 mod notebook;
 pub mod objects;
 mod placement;

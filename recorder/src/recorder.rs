@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 use crate::communicators::Registry;
 use crate::dumper::Dumper;
 use crate::kept_file::KeptFile;
+use crate::markers::Markers;
 use crate::notebook::Notebook;
 use crate::sites::Sites;
 use crate::threads::{Spawn, Threads};
@@ -39,6 +40,7 @@ pub struct Recorder {
     pub(crate) has_new_error: AtomicBool,
     pub(crate) dumper: Dumper,
     pub(crate) threads: Threads,
+    pub(crate) markers: Markers,
     pid: u32,
     is_rescuing: AtomicBool,
 }
@@ -69,6 +71,7 @@ impl Recorder {
             registry: Registry::new(),
             sites: Sites::new(),
             notebook: Mutex::new(Notebook::new(ring.areas())),
+            markers: Markers::new(settings.device_markers),
             settings,
             places,
             file_stem,
@@ -136,6 +139,15 @@ impl Recorder {
     /// Records a library that the job calls, and returns its index.
     pub fn add_library(&self, library: Library) -> u8 {
         self.notebook.lock().library(library).unwrap_or(u8::MAX)
+    }
+
+    /// Tells the user of a limit, now and in every later dump.
+    pub fn remark(&self, text: String) {
+        warn(&text);
+        // A thread of the job may have been stopped with the lock.
+        if let Some(mut notebook) = self.notebook.try_lock_for(Duration::from_millis(100)) {
+            notebook.append(&Note::Remark(text));
+        }
     }
 
     /// Notes that calls will go, or have gone, unrecorded, so that this rank is not judged by its counts.

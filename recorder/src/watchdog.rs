@@ -1,6 +1,7 @@
 //! The thread that keeps the heartbeat, listens on the pipe, and decides when to dump.
 //!
-//! It takes none of the job's locks and writes no dump itself, so it never stops draining the pipe.
+//! It takes none of the job's locks, calls no driver and writes no dump itself, so it never stops
+//! draining the pipe.
 
 use std::fs::File;
 use std::io::Read;
@@ -13,6 +14,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use crate::Recorder;
 use crate::kept_file::KeptFile;
+use crate::monitor::Monitor;
 use crate::stall::StallTimer;
 
 const SECOND: Nanos = 1_000_000_000;
@@ -22,6 +24,7 @@ const ERROR_DUMP_SPACING: Nanos = 10 * SECOND;
 pub(crate) fn watch(recorder: &'static Recorder) {
     let mut stalls = StallTimer::new(recorder.settings.timeout());
     let (mut next_error_dump, mut next_thread_count) = (0, SECOND);
+    let mut monitor = Monitor::new(&recorder.settings);
     loop {
         if sleep_or_hear_request(recorder.pipe()) {
             recorder.dumper.request(Reason::Request);
@@ -36,6 +39,7 @@ pub(crate) fn watch(recorder: &'static Recorder) {
             recorder.ring.header.count_stall();
             recorder.dumper.request(reason);
         }
+        monitor.check(recorder, now);
         if now >= next_error_dump && recorder.has_new_error.swap(false, Relaxed) {
             next_error_dump = now + ERROR_DUMP_SPACING;
             recorder.dumper.request(Reason::Error);

@@ -47,6 +47,10 @@ bitflags::bitflags! {
         const BROKEN = 1 << 7;
         /// Its members do not count their collectives alike.
         const UNCOUNTED = 1 << 8;
+        /// Calls on it were captured into graphs, whose replays go uncounted.
+        const REPLAYED = 1 << 9;
+        /// The job has called off its work, so a call that leaves its stream may not have finished.
+        const CALLED_OFF = 1 << 10;
     }
 }
 

@@ -47,6 +47,9 @@ datatypes! {
     16 C64 "c64" 8,
     17 C128 "c128" 16,
     18 DERIVED "derived" 1,
+    19 I128 "i128" 16,
+    20 HIF8 "hif8" 1,
+    21 F8_E8M0 "f8e8m0" 1,
 }
 
 const FIRST_VENDOR_CODE: u16 = 256;
@@ -94,11 +97,9 @@ macro_rules! reduce_ops {
     ($($code:literal $constant:ident $name:literal,)*) => {
         impl ReduceOp {
             $(#[doc = concat!("`", $name, "`")] pub const $constant: ReduceOp = ReduceOp($code);)*
-        }
 
-        impl fmt::Display for ReduceOp {
-            fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-                match self.0 { $($code => out.write_str($name),)* code => write!(out, "op {code}") }
+            const fn name(self) -> Option<&'static str> {
+                match self.0 { $($code => Some($name),)* _ => None }
             }
         }
     };
@@ -121,4 +122,24 @@ reduce_ops! {
     13 MIN_LOCATION "min_location",
     14 USER "user_op",
     15 UNKNOWN "unknown_op",
+}
+
+const FIRST_VENDOR_OP: u8 = 64;
+
+impl ReduceOp {
+    /// An op that we do not know, kept as the library's own number.
+    pub fn vendor(number: i32) -> ReduceOp {
+        let code = u8::try_from(number).ok().and_then(|number| number.checked_add(FIRST_VENDOR_OP));
+        code.map_or(ReduceOp::UNKNOWN, ReduceOp)
+    }
+}
+
+impl fmt::Display for ReduceOp {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.name(), self.0.checked_sub(FIRST_VENDOR_OP)) {
+            (Some(name), _) => out.write_str(name),
+            (None, Some(number)) => write!(out, "op {number}"),
+            (None, None) => ReduceOp::UNKNOWN.fmt(out),
+        }
+    }
 }

@@ -37,6 +37,14 @@ bitflags::bitflags! {
         const NO_EFFECT = 1 << 7;
         /// Its splits are only the elements that it sends and receives in all.
         const TOTALS_ONLY = 1 << 8;
+        /// A marker follows it on its stream, so its end is known only to within a poll.
+        const MARKED = 1 << 9;
+        /// A marker precedes it too, so its time on the device is known.
+        const TIMED = 1 << 10;
+        /// Its stream was seen not to have reached it.
+        const NOT_STARTED = 1 << 11;
+        /// It went into a graph. Its replays make no call.
+        const CAPTURED = 1 << 12;
     }
 }
 
@@ -117,7 +125,7 @@ pub enum State {
 }
 
 impl State {
-    /// Whether the recorder still expects to see the call end.
+    /// Whether the call is still in the hands of its host.
     #[inline]
     pub const fn is_pending(self) -> bool {
         matches!(self, State::Entered | State::Posted)
@@ -206,6 +214,9 @@ pub struct Event {
     pub entered: Nanos,
     /// When it returned. Not measured for a call that only joined a group.
     pub returned: Option<Nanos>,
+    /// When the device began it, if it was timed there and has finished.
+    #[serde(default)]
+    pub started: Option<Nanos>,
     /// When it was seen to end.
     pub finished: Option<Nanos>,
     /// Who waits for it, if it is posted.
@@ -220,10 +231,10 @@ impl Event {
         self.finished.max(self.returned).unwrap_or(0).max(self.entered)
     }
 
-    /// Since when a thread has been blocked on this call.
+    /// Since when a thread or a stream has been blocked on this call.
     pub fn blocked_since(&self) -> Option<Nanos> {
         match (self.state, self.awaited) {
-            (State::Entered, _) => Some(self.entered),
+            (State::Entered | State::InFlight, _) => Some(self.entered),
             (State::Posted, Some(Awaited { mode: WaitMode::All | WaitMode::Any, at, .. })) => {
                 Some(at)
             }

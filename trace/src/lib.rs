@@ -24,7 +24,7 @@ pub use datatype::{DataType, ReduceOp};
 pub use event::{ANY, Awaited, Call, CallFlags, Event, NO_PEER, Nanos, Splits, State, WaitMode};
 pub use key_table::KeyTable;
 pub use op::{Op, OpKind};
-pub use process::{Launch, Library, Module, Process, Settings, Site, SiteId};
+pub use process::{Launch, Library, MarkerMode, Module, Process, Settings, Site, SiteId};
 pub use summary::{Life, Reason, Summary};
 
 /// Why a ring or a dump cannot be read. The caller adds the file's name.

@@ -72,6 +72,26 @@ pub struct Settings {
     pub buffer_size: u64,
     /// Time without progress before a dump.
     pub timeout_sec: f64,
+    /// How calls are followed onto devices.
+    pub device_markers: MarkerMode,
+    /// How long a call of ours into a device's runtime may last.
+    pub heartbeat_timeout_sec: f64,
+    /// Whether to end the process after that.
+    pub enable_monitoring: bool,
+}
+
+/// Which markers go on a call's stream.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum MarkerMode {
+    /// None, and the device's runtime is never called.
+    Off,
+    /// One before it and one after.
+    Timing,
+    /// One after it.
+    #[default]
+    #[serde(other)]
+    On,
 }
 
 impl Settings {

@@ -14,6 +14,8 @@ pub enum Reason {
     Silence,
     /// The library returned an error.
     Error,
+    /// A call of ours into the device's runtime did not come back.
+    Stuck,
     /// Someone asked.
     Request,
     /// The process was exiting.
@@ -31,6 +33,7 @@ impl Reason {
             Reason::Overdue => "overdue",
             Reason::Silence => "silence",
             Reason::Error => "error",
+            Reason::Stuck => "stuck",
             Reason::Request => "request",
             Reason::Exit => "exit",
             Reason::Ring => "ring",
@@ -71,6 +74,8 @@ pub struct Summary {
     pub calls_dropped: u64,
     /// Whether recording stopped early or lost count, so that the counters cannot be trusted.
     pub unreliable: bool,
+    /// What the recorder has said about its own limits in this process.
+    pub remarks: Vec<String>,
     /// The libraries that it called.
     pub libraries: Vec<Library>,
     /// The files that hold its call sites.
@@ -79,7 +84,7 @@ pub struct Summary {
     pub sites: Vec<Site>,
     /// Its communicators, oldest first. Destroyed ones stay until their room is needed.
     pub communicators: Vec<Communicator>,
-    /// Calls that had not ended, oldest first.
+    /// Calls that had not ended, oldest first. Those on a device are here only if they are too old to be among the rest.
     pub pending: Vec<Event>,
 }
 

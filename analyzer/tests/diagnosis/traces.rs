@@ -107,6 +107,7 @@ impl RankTrace {
             result: 0,
             entered,
             returned,
+            started: None,
             finished,
             awaited: None,
             splits: None,

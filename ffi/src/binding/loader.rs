@@ -57,10 +57,15 @@ pub(super) fn behind_us(name: &CStr) -> Option<usize> {
 
 /// The definition in the loaded object with this path.
 pub(super) fn in_object(path: &CStr, name: &CStr) -> Option<usize> {
-    // SAFETY: the path ends in a zero. The handle is never closed, which keeps the address valid.
+    look_up(pin(path)?, name)
+}
+
+/// A handle of the loaded object with this path. It is never closed, which keeps the object loaded.
+pub(super) fn pin(path: &CStr) -> Option<*mut c_void> {
+    // SAFETY: the path ends in a zero.
     let handle = unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
     clear_error();
-    (!handle.is_null()).then(|| look_up(handle, name))?
+    (!handle.is_null()).then_some(handle)
 }
 
 pub(super) fn is_us(object: &Object<'_>) -> bool {

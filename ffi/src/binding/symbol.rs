@@ -8,6 +8,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use colltrace_recorder::{objects, warn};
 use crossbeam::atomic::AtomicCell;
 
+use super::elf::Tables;
+use super::loader;
 use super::scope::Definitions;
 use crate::intercept::harmlessly;
 use crate::thread::Thread;
@@ -140,6 +142,29 @@ impl Origin {
         let address = self.beside_real(&Definitions::of(name))?;
         // SAFETY: the caller vouches for the type.
         Some(unsafe { std::mem::transmute_copy(&address) })
+    }
+
+    /// Like [`Origin::sibling`], and the function stays loaded whatever the job closes.
+    ///
+    /// # Safety
+    /// As for [`Origin::sibling`].
+    pub(crate) unsafe fn pinned_sibling<F: Copy>(self, name: &CStr) -> Option<F> {
+        let address = self.beside_real(&Definitions::of(name))?;
+        loader::pin(&objects::containing(address, |object| object.name.to_owned())?);
+        // SAFETY: the caller vouches for the type.
+        Some(unsafe { std::mem::transmute_copy(&address) })
+    }
+
+    /// Whether the real function's library, or one that it needs, defines `name`.
+    pub(crate) fn links(self, name: &CStr) -> bool {
+        Definitions::of(name).in_scope_of(self.real).is_some()
+    }
+
+    /// Whether the real function's library needs one whose name starts with `prefix`.
+    pub(crate) fn needs(self, prefix: &str) -> bool {
+        let is_it = |name: &CStr| name.to_bytes().starts_with(prefix.as_bytes());
+        objects::containing(self.real, |object| Some(Tables::of(object)?.needed().any(is_it)))
+            == Some(Some(true))
     }
 
     /// The address of one of the library's variables. The executable may have its own copy of it.

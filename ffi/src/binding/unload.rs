@@ -29,6 +29,7 @@ unsafe extern "C-unwind" fn dlclose(handle: *mut c_void) -> c_int {
     };
     harmlessly(Thread::current(), || {
         Symbol::all().iter().for_each(|symbol| symbol.retain_routes(is_loaded));
+        crate::ccl::library::retain(is_loaded);
         let recorder = process::started()?;
         recorder.retain_sites(is_loaded);
         if !is_loaded(WATCHED.load(Relaxed)) {

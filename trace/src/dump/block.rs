@@ -9,7 +9,7 @@ use super::scalars::{array_length, expect_array, integer, optional_integer, take
 use crate::{Call, Event, Nanos, ReadError, Serial, SiteId, Splits, State};
 
 const EVENTS_PER_BLOCK: usize = 512;
-const ROW_FIELDS: u64 = 9;
+const ROW_FIELDS: u64 = 10;
 
 #[derive(Default, Serialize)]
 pub(super) struct Block {
@@ -38,6 +38,7 @@ struct Row {
     batch: u32,
     entered_step: i64,
     returned_after: Option<Nanos>,
+    started_after: Option<Nanos>,
     finished_after: Option<Nanos>,
     splits: Option<Box<Splits>>,
 }
@@ -65,6 +66,7 @@ impl Block {
                 batch: event.batch,
                 entered_step: event.entered.wrapping_sub(entered) as i64,
                 returned_after: event.returned.map(since_entry),
+                started_after: event.started.map(since_entry),
                 finished_after: event.finished.map(since_entry),
                 splits: event.splits,
             });
@@ -99,7 +101,8 @@ impl Block {
             index = index.wrapping_add(integer(input)?);
             let (seq, hash, batch) = (integer(input)?, integer(input)?, integer(input)?);
             entered = entered.wrapping_add(integer(input)?);
-            let (returned, finished) = (optional_integer(input)?, optional_integer(input)?);
+            let (returned, started, finished) =
+                (optional_integer(input)?, optional_integer(input)?, optional_integer(input)?);
             visit(Event {
                 index,
                 call,
@@ -113,6 +116,7 @@ impl Block {
                 result,
                 entered,
                 returned: returned.map(|after| entered.saturating_add(after)),
+                started: started.map(|after| entered.saturating_add(after)),
                 finished: finished.map(|after| entered.saturating_add(after)),
                 awaited: None,
                 splits: if take_nil(input) { None } else { decode(input)? },

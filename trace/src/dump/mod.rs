@@ -118,6 +118,7 @@ mod tests {
             // Threads enter in another order than they take slots.
             entered: 1000 * (number ^ 1),
             returned: Some(1000 * (number ^ 1) + 5),
+            started: number.is_multiple_of(4).then_some(1000 * (number ^ 1) + 7),
             finished: number.is_multiple_of(2).then_some(1000 * (number ^ 1) + 9),
             awaited: None,
             splits: number

@@ -7,7 +7,9 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use super::header::Timebase;
 use super::slots::{self, Claim, Record, Slots};
 use super::{SplitsRef, Ticks, halves, join};
-use crate::{Awaited, Call, CallFlags, DataType, Event, ReduceOp, Serial, SiteId, State, WaitMode};
+use crate::{
+    Awaited, Call, CallFlags, DataType, Event, Nanos, ReduceOp, Serial, SiteId, State, WaitMode,
+};
 
 pub(super) const SLOT_WORDS: usize = 13;
 
@@ -24,7 +26,8 @@ const ENTERED: usize = 9;
 const RETURNED: usize = 10;
 /// While the call is posted, when it was awaited. Once it is settled, when it finished.
 const LATEST: usize = 11;
-/// The low half is the wait's site, times four, plus its mode.
+/// The low half is the wait's site, times four, plus its mode. Once a timed call has finished, it is
+/// the nanoseconds on the device as a float, with no mode in its low bits.
 const WAIT_AND_RESULT: usize = 12;
 
 /// What is known of a call when it is entered. The fields are those of [`Event`].
@@ -135,6 +138,24 @@ impl EventSlot<'_> {
         self.0.publish(State::Posted.into());
     }
 
+    /// Notes that the call has gone to a device, and keeps the slot.
+    #[inline]
+    pub fn hold_as(&self, state: State) {
+        self.0.publish(state.into());
+    }
+
+    /// Adds or removes flags that play no part in comparing calls.
+    #[inline]
+    pub fn set_flags(&self, flags: CallFlags, are_set: bool) {
+        let (word, bits) = (self.0.words[KIND].load(Relaxed), u64::from(flags.bits()) << 16);
+        self.set(KIND, if are_set { word | bits } else { word & !bits });
+    }
+
+    /// When the call was entered.
+    pub fn entered(&self) -> Ticks {
+        self.0.words[ENTERED].load(Relaxed)
+    }
+
     /// Notes that a thread waits for the posted call, or has polled it.
     #[inline]
     pub fn set_awaited(&self, mode: WaitMode, at: Ticks, site: SiteId) {
@@ -153,6 +174,12 @@ impl EventSlot<'_> {
     pub fn settle(self, state: State, result: i32) {
         self.set(WAIT_AND_RESULT, join(0, result as u32));
         self.0.release(state.into());
+    }
+
+    /// Like [`EventSlot::settle`], for a call that has finished after this long on its device.
+    pub fn settle_timed(self, duration: Nanos) {
+        self.set(WAIT_AND_RESULT, join((duration as f32).to_bits() & !3, 0));
+        self.0.release(State::Finished.into());
     }
 
     #[inline]
@@ -191,6 +218,8 @@ fn decode(record: &Record<SLOT_WORDS>, time: Timebase) -> (Event, SplitsRef) {
         .into_iter()
         .find(|&known| known as u32 == wait % 4);
     let awaited = mode.zip(moment(LATEST)).map(|(mode, at)| Awaited { mode, at, site: wait / 4 });
+    let finished = moment(LATEST).filter(|_| state.has_ended());
+    let timed_end = finished.filter(|_| call.flags.contains(CallFlags::TIMED));
     let event = Event {
         index: record.index,
         call,
@@ -204,7 +233,8 @@ fn decode(record: &Record<SLOT_WORDS>, time: Timebase) -> (Event, SplitsRef) {
         result: result as i32,
         entered: time.nanos(words[ENTERED]),
         returned: moment(RETURNED),
-        finished: moment(LATEST).filter(|_| state.has_ended()),
+        started: timed_end.map(|end| end.saturating_sub(f32::from_bits(wait) as Nanos)),
+        finished,
         awaited: awaited.filter(|_| state == State::Posted),
         splits: None,
     };

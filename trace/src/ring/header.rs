@@ -20,6 +20,7 @@ const CALLS_DROPPED: usize = 23;
 const DUMPS_WRITTEN: usize = 24;
 const STALLS: usize = 25;
 pub(super) const NOTES_LENGTH: usize = 26;
+const DEVICES_POLLED: usize = 27;
 // These two change with every call, so each has cache lines of its own.
 pub(super) const EVENTS_HEAD: usize = 64;
 pub(super) const SPLITS_HEAD: usize = 80;
@@ -69,6 +70,21 @@ impl Header<'_> {
     /// The time now. Meaningful only on the host, and in the boot, that the ring was made in.
     pub fn now(&self) -> Nanos {
         self.timebase().nanos(self.clock().now())
+    }
+
+    /// How many ticks make up this much time.
+    pub fn ticks_in(&self, time: Nanos) -> Ticks {
+        (time as f64 / self.timebase().nanos_per_tick) as Ticks
+    }
+
+    /// Notes that what the ring says of calls on devices was true at this time.
+    pub fn set_devices_polled(&self, at: Ticks) {
+        self.0[DEVICES_POLLED].store(at, Relaxed);
+    }
+
+    /// For how long the process has lived on without asking its devices.
+    pub fn time_without_device_poll(&self) -> Nanos {
+        self.heartbeat().saturating_sub(self.timebase().nanos(self.0[DEVICES_POLLED].load(Relaxed)))
     }
 
     /// Notes that the process called `exit`.

@@ -17,6 +17,7 @@ pub enum Note {
     Library(Library),
     Module(Module),
     Site(Site),
+    Remark(String),
     /// Where the process listens for requests to dump.
     Pipe(#[serde(with = "crate::process::path_bytes")] PathBuf),
 }

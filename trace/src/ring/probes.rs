@@ -78,6 +78,7 @@ impl Probes<'_> {
                     result: 0,
                     entered: at,
                     returned: None,
+                    started: None,
                     finished: None,
                     awaited: Some(Awaited { mode: WaitMode::Polled, at, site }),
                     splits: None,

@@ -4,7 +4,10 @@ use std::ops::Range;
 
 use super::header::Timebase;
 use super::{Areas, Note, SplitsRef};
-use crate::{Event, Life, Nanos, ReadError, Reason, Summary};
+use crate::{Event, Life, Nanos, ReadError, Reason, State, Summary};
+
+/// If the devices have not been asked for longer, nobody knows what they have finished.
+const DEVICE_POLL_PATIENCE: Nanos = 2_000_000_000;
 
 /// A ring's summary, and the means to go through its settled calls without copying them all.
 pub struct Snapshot<'a> {
@@ -14,6 +17,8 @@ pub struct Snapshot<'a> {
     time: Timebase,
     /// The indexes among which the kept calls are.
     kept: Range<u64>,
+    /// The state of the calls that were last seen unfinished on a device.
+    on_device: State,
 }
 
 /// What the watchdog needs to know.
@@ -53,10 +58,13 @@ impl<'a> Areas<'a> {
 
         // Calls are read first, so that the counters and notes read after them cover them all.
         let kept = self.events.latest_settled(self.calls_kept);
+        let is_stale = self.header.time_without_device_poll() > DEVICE_POLL_PATIENCE;
+        let on_device = if is_stale { State::Queued } else { State::InFlight };
         for (event, splits) in self.events.scan(time) {
             summary.last_progress = summary.last_progress.max(event.last_moved());
-            if event.state.is_pending() {
-                summary.pending.push(self.with_splits((event, splits)));
+            let is_lapped = event.state == State::InFlight && event.index < kept.start;
+            if event.state.is_pending() || is_lapped {
+                summary.pending.push(self.complete((event, splits), on_device));
             }
         }
         summary.pending.extend(self.probes.read(self.events.head(), time));
@@ -66,7 +74,7 @@ impl<'a> Areas<'a> {
         summary.communicators = self.communicators.read();
         self.channels.read_into(&mut summary.communicators);
         self.read_notes_into(&mut summary)?;
-        Ok(Snapshot { summary, areas: self, time, kept })
+        Ok(Snapshot { summary, areas: self, time, kept, on_device })
     }
 
     fn read_notes_into(&self, summary: &mut Summary) -> Result<(), ReadError> {
@@ -77,6 +85,7 @@ impl<'a> Areas<'a> {
                 Note::Library(library) => summary.libraries.push(library),
                 Note::Module(module) => summary.modules.push(module),
                 Note::Site(site) => summary.sites.push(site),
+                Note::Remark(remark) => summary.remarks.push(remark),
                 Note::Pipe(_) => {}
             }
         }
@@ -85,8 +94,9 @@ impl<'a> Areas<'a> {
         Ok(())
     }
 
-    fn with_splits(&self, (event, splits): (Event, SplitsRef)) -> Event {
-        Event { splits: self.splits.get(splits), ..event }
+    fn complete(&self, (event, splits): (Event, SplitsRef), on_device: State) -> Event {
+        let state = if event.state == State::InFlight { on_device } else { event.state };
+        Event { splits: self.splits.get(splits), state, ..event }
     }
 }
 
@@ -98,6 +108,6 @@ impl Snapshot<'_> {
             |index| self.summary.pending.binary_search_by_key(&index, |event| event.index).is_ok();
         found
             .filter(move |(event, _)| !event.state.is_pending() && !was_pending(event.index))
-            .map(|event| self.areas.with_splits(event))
+            .map(|event| self.areas.complete(event, self.on_device))
     }
 }

@@ -111,6 +111,7 @@ impl Converter {
             state: if is_finished { State::Finished } else { State::InFlight },
             result: 0,
             entered,
+            started: None,
             returned: None,
             finished,
             awaited: None,

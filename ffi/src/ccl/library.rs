@@ -1,0 +1,94 @@
+//! A loaded library: whose it is, and how its calls are seen to end.
+
+use std::ffi::CStr;
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use colltrace_recorder::objects;
+use crossbeam::atomic::AtomicCell;
+
+use super::SUCCESS;
+use super::vendor::{Family, Numbers, Query, Vendor};
+use crate::Opaque;
+use crate::binding::Origin;
+use crate::intercept::Context;
+use crate::runtimes::Completion;
+
+static KNOWN: AtomicCell<Option<&'static Library>> = AtomicCell::new(None);
+
+pub(crate) struct Library {
+    extent: Range<usize>,
+    family: &'static Family,
+    pub(crate) vendor: &'static Vendor,
+    pub(crate) numbers: Numbers,
+    completion: OnceLock<Completion>,
+    next: Option<&'static Library>,
+}
+
+fn known() -> impl Iterator<Item = &'static Library> {
+    std::iter::successors(KNOWN.load(), |library| library.next)
+}
+
+/// Forgets all libraries if any is gone. They are found again when needed.
+pub(crate) fn retain(is_loaded: impl Fn(usize) -> bool) {
+    if !known().all(|library| is_loaded(library.extent.start)) {
+        KNOWN.store(None);
+    }
+}
+
+impl Library {
+    /// The one that the real function is in.
+    #[inline(always)]
+    pub(crate) fn of(family: &'static Family, origin: Origin) -> &'static Library {
+        known()
+            .find(|known| known.extent.contains(&origin.real) && std::ptr::eq(known.family, family))
+            .unwrap_or_else(|| Library::add(family, origin))
+    }
+
+    /// One that a racing thread overwrites is merely found again.
+    #[cold]
+    fn add(family: &'static Family, origin: Origin) -> &'static Library {
+        let vendor = (family.identify)(origin);
+        let library = Box::leak(Box::new(Library {
+            extent: objects::containing(origin.real, |object| object.extent())
+                .unwrap_or(origin.real..origin.real + 1),
+            family,
+            vendor,
+            numbers: vendor.numbers,
+            completion: OnceLock::new(),
+            next: KNOWN.load(),
+        }));
+        KNOWN.store(Some(library));
+        library
+    }
+
+    /// Ask only once there is a communicator: a library may load its runtime as late as that.
+    #[inline]
+    pub(super) fn completion(&self, origin: Origin) -> Completion {
+        self.completion.get().copied().unwrap_or_else(|| self.find_completion(origin))
+    }
+
+    #[cold]
+    fn find_completion(&self, origin: Origin) -> Completion {
+        // Finding it takes the loader's lock, so no other thread may be made to wait for that.
+        let found = (self.vendor.completion)(origin);
+        *self.completion.get_or_init(|| found)
+    }
+
+    /// Its index in the trace.
+    pub(super) fn record(&self, context: &Context) -> u8 {
+        context.recorder.add_library(colltrace_trace::Library {
+            name: self.vendor.name.into(),
+            version: (self.vendor.version)(context.origin).unwrap_or_default(),
+            path: context.origin.library_path(),
+        })
+    }
+}
+
+/// Puts one of a vendor's queries to a communicator, which must be ready.
+pub(super) fn ask(context: &Context, handle: Opaque, query: Option<&CStr>) -> Option<u32> {
+    let mut answer = -1;
+    // SAFETY: each query takes a ready communicator and an `int` to fill.
+    let result = unsafe { context.origin.sibling::<Query>(query?)?(handle, &mut answer) };
+    answer.try_into().ok().filter(|_| result == SUCCESS)
+}

@@ -1,0 +1,196 @@
+//! Collectives, sends and receives.
+
+use std::ffi::c_int;
+
+use colltrace_recorder::{Comm, OpenCall};
+use colltrace_trace::ring::SplitsRef;
+use colltrace_trace::{Call, CallFlags, Op, OpKind};
+
+use super::library::Library;
+use super::marking::{self, Ending, Unmarked};
+use super::vendor::{Family, Numbers, Vendor};
+use super::{SUCCESS, creation, group};
+use crate::intercept::{Context, Intercepted, harmlessly};
+use crate::thread::Thread;
+use crate::{Opaque, array};
+
+/// What a wrapper describes its call with.
+pub(crate) struct Describer<'a> {
+    context: &'a Context,
+    library: &'static Library,
+    comm: Option<Comm>,
+    splits: SplitsRef,
+}
+
+impl Describer<'_> {
+    fn numbers(&self) -> &Numbers {
+        &self.library.numbers
+    }
+
+    #[inline(always)]
+    pub(crate) fn moving(&self, op: Op, count: usize, dtype: c_int) -> Call {
+        let is_dropped = count == 0 && op.kind() == OpKind::Collective && op.has_common_size();
+        let flags = if is_dropped { CallFlags::NO_EFFECT } else { CallFlags::empty() };
+        Call { flags, count: count as u64, dtype: self.numbers().datatype(dtype), ..Call::new(op) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn reducing(&self, op: Op, count: usize, dtype: c_int, reduce_op: c_int) -> Call {
+        Call { reduce_op: self.numbers().reduce_op(reduce_op), ..self.moving(op, count, dtype) }
+    }
+
+    /// This rank and the number of ranks, or zeros if the communicator is unknown.
+    pub(crate) fn membership(&self) -> (usize, usize) {
+        let (rank, size) = self.comm.map_or((0, 0), Comm::membership);
+        (rank as usize, size as usize)
+    }
+
+    /// The job's array with an item for each rank.
+    ///
+    /// # Safety
+    /// `items` is null or such an array, which lasts for the call.
+    pub(crate) unsafe fn by_rank<'a, T>(&self, items: *const T) -> &'a [T] {
+        // SAFETY: the caller vouches for it.
+        unsafe { array(items, self.membership().1) }
+    }
+
+    /// Records the elements that go to and come from each rank, each with its datatype.
+    pub(crate) fn set_splits(
+        &mut self,
+        send: impl ExactSizeIterator<Item = (u64, c_int)>,
+        recv: impl ExactSizeIterator<Item = (u64, c_int)>,
+    ) {
+        let numbers = self.library.numbers;
+        let bytes = |(count, dtype): (u64, c_int)| {
+            count.wrapping_mul(numbers.datatype(dtype).bytes().unwrap_or(1))
+        };
+        if send.len() + recv.len() != 0 {
+            self.splits = self.context.recorder.splits(send.map(bytes), recv.map(bytes));
+        }
+    }
+
+    /// An all-to-all with an array of counts for each direction. Either may be null.
+    ///
+    /// # Safety
+    /// As for [`Describer::by_rank`].
+    pub(crate) unsafe fn set_counts(
+        &mut self,
+        send: (*const u64, c_int),
+        recv: (*const u64, c_int),
+    ) {
+        // SAFETY: the caller vouches for both.
+        let [send, recv] = [send, recv].map(|(counts, dtype)| unsafe {
+            self.by_rank(counts).iter().map(move |&count| (count, dtype))
+        });
+        self.set_splits(send, recv);
+    }
+}
+
+/// Traces one operation. All wrappers share this copy of the hot path.
+#[inline(never)]
+pub(crate) fn launch(
+    intercepted: Intercepted<'_>,
+    family: &'static Family,
+    (handle, stream): (Opaque, Opaque),
+    describe: &dyn Fn(&mut Describer<'_>) -> Call,
+) -> c_int {
+    intercepted.trace(
+        #[inline(always)]
+        |context| {
+            let library = Library::of(family, context.origin);
+            let (call, ending) = enter(context, library, (handle, stream), describe);
+            let is_alone = context.thread.group.batch() == 0;
+            let target = ending.target().filter(|_| is_alone);
+            let start = target.and_then(|target| context.recorder.mark_start(target, false));
+            Some((library, call, ending, start))
+        },
+        #[inline(always)]
+        |context, (library, call, ending, start), result| {
+            let group = &context.thread.group;
+            match ending {
+                _ if library.numbers.is_error(result) => library.numbers.end(call, result),
+                _ if group.batch() != 0 => group.add(call, group::Role::Operation(ending)),
+                Ending::AtMarker(target) if result == SUCCESS => {
+                    context.recorder.mark_end(target, false, start, 1, [call].into_iter())
+                }
+                Ending::AtMarker(target) => group.defer(vec![Unmarked { call, target, start }]),
+                _ => call.end(library.numbers.state_after(result, ending.state()), 0),
+            }
+        },
+    )
+}
+
+/// Traces a call that launches `count` operations together, as a group of them.
+pub(crate) fn launch_batch(
+    intercepted: Intercepted<'_>,
+    family: &'static Family,
+    place: (Opaque, Opaque),
+    count: usize,
+    describe: &dyn Fn(&Describer<'_>, usize) -> Call,
+) -> c_int {
+    intercepted.trace(
+        |context| {
+            let library = Library::of(family, context.origin);
+            group::open(context);
+            for item in 0..count {
+                let (call, ending) = enter(context, library, place, &|it| describe(it, item));
+                context.thread.group.add(call, group::Role::Operation(ending));
+            }
+            Some((library, group::enter_end(context, Op::GroupEnd)))
+        },
+        |context, (library, end), result| match end {
+            Some(end) => end.settle(context, library, result),
+            // The items have joined an outer group, and cannot be told from its other members.
+            None if library.numbers.is_error(result) => context.recorder.mark_unreliable(),
+            None => {}
+        },
+    )
+}
+
+#[inline(always)]
+fn enter(
+    context: &Context,
+    library: &'static Library,
+    (handle, stream): (Opaque, Opaque),
+    describe: &dyn Fn(&mut Describer<'_>) -> Call,
+) -> (OpenCall, Ending) {
+    let comm = creation::communicator(context, library, handle);
+    let mut describer = Describer { context, library, comm, splits: SplitsRef::default() };
+    let mut call = describe(&mut describer);
+    call.stream = stream as u64;
+    let ending = if handle == 0 {
+        Ending::Unseen
+    } else {
+        marking::ending(context, library, comm, &mut call)
+    };
+    let caller = context.thread.group.caller(context);
+    (context.recorder.enter(caller, comm, &call, describer.splits), ending)
+}
+
+/// The arguments of an all-to-all with sizes by rank, before it is known what they are.
+pub(crate) struct Uneven {
+    pub(crate) send_counts: Opaque,
+    pub(crate) recv_counts: Opaque,
+    pub(crate) dtype: Opaque,
+    pub(crate) comm: Opaque,
+    pub(crate) stream: Opaque,
+}
+
+/// # Safety
+/// If the library is `vendor`'s, the counts are null or have an item for each rank.
+pub(crate) unsafe fn launch_uneven(
+    intercepted: Intercepted<'_>,
+    family: &'static Family,
+    vendor: &'static Vendor,
+    Uneven { send_counts, recv_counts, dtype, comm, stream }: Uneven,
+) -> c_int {
+    let identify = || Some(Library::of(family, intercepted.origin).vendor);
+    let is_known =
+        harmlessly(Thread::current(), identify).is_some_and(|it| std::ptr::eq(it, vendor));
+    launch(intercepted, family, if is_known { (comm, stream) } else { (0, 0) }, &|it| {
+        let [send, recv] = [send_counts, recv_counts].map(|counts| (counts as _, dtype as c_int));
+        // SAFETY: the caller vouches for them. Without a communicator, neither is read.
+        unsafe { it.set_counts(send, recv) };
+        Call::new(Op::AllToAllV)
+    })
+}

@@ -1,0 +1,184 @@
+//! The parameters of NCCL's functions, which most vendors have kept under their own names.
+
+use std::ffi::{CStr, c_char};
+
+/// Passed by value.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct UniqueId(pub(crate) [u8; 128]);
+
+/// The start of `ncclConfig_t`.
+#[repr(C)]
+pub(crate) struct Config {
+    size: usize,
+    magic: u32,
+    version: u32,
+    other_fields: [u32; 8],
+    name: *const c_char,
+}
+
+/// # Safety
+/// `config` is null, or starts with a size, a magic number and a version.
+pub(crate) unsafe fn name_in(config: *const Config) -> String {
+    const MAGIC: u32 = 0xcafe_beef;
+    /// Forks of earlier releases have other fields in the place of the name.
+    const VERSIONS_WITH_NAME: std::ops::Range<u32> = 22_700..30_000;
+    // SAFETY: the size covers the name, which is null or a string in these versions.
+    unsafe {
+        let has_name = !config.is_null()
+            && (*config).magic == MAGIC
+            && VERSIONS_WITH_NAME.contains(&(*config).version)
+            && (*config).size >= size_of::<Config>()
+            && !(*config).name.is_null();
+        if has_name {
+            CStr::from_ptr((*config).name).to_string_lossy().into()
+        } else {
+            String::new()
+        }
+    }
+}
+
+/// Wraps an operation that ends in a communicator and a stream, and perhaps one more pointer.
+/// The body describes it with a [`Describer`](super::operations::Describer). `FAMILY` must be in scope.
+macro_rules! operation {
+    ($(fn $name:ident $(+ $extra:ident)? ($($argument:ident: $type:ty),* $(,)?) |$it:ident| $call:expr;)*) => {
+        $crate::binding::wrap! {$(
+            fn $name($($argument: $type,)* comm: usize, stream: usize, $($extra: usize)?) |intercepted| {
+                #[allow(unused_imports)]
+                use colltrace_trace::{Call, Op};
+                $crate::ccl::operations::launch(intercepted, &FAMILY, (comm, stream), &|$it| $call)
+            };
+        )*}
+    };
+}
+
+/// Wraps each name as the function of NCCL's that it is listed under. `+ config` adds a last pointer.
+macro_rules! like_nccl {
+    ($($shape:ident: $($name:ident $(+ $extra:ident)?),+;)*) => {$($(
+        const _: () = {
+            #[allow(unused_imports)]
+            use {
+                colltrace_trace::Op,
+                std::ffi::c_int,
+                $crate::{Opaque, array, binding::wrap},
+                $crate::ccl::{creation, creation::identity::Seat, group, lifetime},
+                $crate::ccl::shapes::{Config, UniqueId, name_in, operation, shape},
+            };
+            shape!($shape $name $(+ $extra)?);
+        };
+    )+)*};
+}
+
+macro_rules! shape {
+    (@rooted $op:ident $($name:tt)*) => { operation! {
+        fn $($name)*(send: Opaque, recv: Opaque, count: usize, dtype: c_int, root: c_int)
+            |it| Call { peer: root, ..it.moving(Op::$op, count, dtype) };
+    }};
+    (@reducing $op:ident $($name:tt)*) => { operation! {
+        fn $($name)*(send: Opaque, recv: Opaque, count: usize, dtype: c_int, op: c_int)
+            |it| it.reducing(Op::$op, count, dtype, op);
+    }};
+    (@even $op:ident $($name:tt)*) => { operation! {
+        fn $($name)*(send: Opaque, recv: Opaque, count: usize, dtype: c_int)
+            |it| it.moving(Op::$op, count, dtype);
+    }};
+    (@one_buffer $op:ident $($name:tt)*) => { operation! {
+        fn $($name)*(buffer: Opaque, count: usize, dtype: c_int, peer: c_int)
+            |it| Call { peer, ..it.moving(Op::$op, count, dtype) };
+    }};
+    (@on_comm $op:ident $name:ident $(+ $flags:ident)?) => { wrap! {
+        fn $name(comm: Opaque, $($flags: Opaque)?) |call| lifetime::trace(call, &FAMILY, Op::$op, &[comm]);
+    }};
+
+    (all_reduce $($name:tt)*) => { shape!(@reducing AllReduce $($name)*); };
+    (reduce_scatter $($name:tt)*) => { shape!(@reducing ReduceScatter $($name)*); };
+    (broadcast $($name:tt)*) => { shape!(@rooted Broadcast $($name)*); };
+    (gather $($name:tt)*) => { shape!(@rooted Gather $($name)*); };
+    (scatter $($name:tt)*) => { shape!(@rooted Scatter $($name)*); };
+    (all_gather $($name:tt)*) => { shape!(@even AllGather $($name)*); };
+    (all_to_all $($name:tt)*) => { shape!(@even AllToAll $($name)*); };
+    (bcast $($name:tt)*) => { shape!(@one_buffer Broadcast $($name)*); };
+    (send $($name:tt)*) => { shape!(@one_buffer Send $($name)*); };
+    (recv $($name:tt)*) => { shape!(@one_buffer Recv $($name)*); };
+    (reduce $($name:tt)*) => { operation! {
+        fn $($name)*(send: Opaque, recv: Opaque, count: usize, dtype: c_int, op: c_int, root: c_int)
+            |it| Call { peer: root, ..it.reducing(Op::Reduce, count, dtype, op) };
+    }};
+
+    (group_start $name:ident) => { wrap! { fn $name() |call| group::trace_start(call); } };
+    (group_end $name:ident) => { wrap! { fn $name() |call| group::trace_end(call, &FAMILY, Op::GroupEnd); } };
+    (group_simulate_end $name:ident) => { wrap! {
+        fn $name(info: Opaque) |call| group::trace_end(call, &FAMILY, Op::GroupSimulateEnd);
+    }};
+
+    (init_rank $name:ident) => { wrap! {
+        fn $name(out: *mut Opaque, size: c_int, id: UniqueId, rank: c_int) |call| creation::trace(
+            call, &FAMILY, out, &|maker| maker.with_id(Some(&id.0), Seat::new(rank, size), String::new()),
+        );
+    }};
+    (init_rank_config $name:ident) => { wrap! {
+        fn $name(out: *mut Opaque, size: c_int, id: UniqueId, rank: c_int, config: *const Config)
+            |call| creation::trace(call, &FAMILY, out, &|maker| {
+                maker.with_id(Some(&id.0), Seat::new(rank, size), name_in(config))
+            });
+    }};
+    (init_rank_scalable $name:ident) => { wrap! {
+        fn $name(
+            out: *mut Opaque, size: c_int, rank: c_int, id_count: c_int, ids: *const UniqueId, config: *const Config,
+        ) |call| creation::trace(call, &FAMILY, out, &|maker| {
+            let first = array(ids, id_count).first().map(|id| &id.0[..]);
+            maker.with_id(first, Seat::new(rank, size), name_in(config))
+        });
+    }};
+    (init_all $name:ident) => { wrap! {
+        fn $name(out: *mut Opaque, size: c_int, devices: *const c_int)
+            |call| creation::trace_all_ranks(call, &FAMILY, out, size.into(), devices);
+    }};
+    (split $name:ident) => { wrap! {
+        fn $name(parent: Opaque, colour: c_int, key: c_int, out: *mut Opaque, config: *const Config)
+            |call| creation::trace(call, &FAMILY, out, &|maker| maker.split(parent, colour, name_in(config)));
+    }};
+    (shrink $name:ident) => { wrap! {
+        fn $name(
+            parent: Opaque, excluded: *const c_int, count: c_int, out: *mut Opaque, config: *const Config, flags: c_int,
+        ) |call| creation::trace(call, &FAMILY, out, &|maker| {
+            maker.shrink(parent, array(excluded, count), flags & 1 != 0, name_in(config))
+        });
+    }};
+    (grow $name:ident) => { wrap! {
+        fn $name(parent: Opaque, size: c_int, id: Opaque, rank: c_int, out: *mut Opaque, config: *const Config)
+            |call| creation::trace(call, &FAMILY, out, &|maker| maker.grow(parent, name_in(config)));
+    }};
+
+    (new_id $name:ident) => { wrap! { fn $name(id: Opaque) |call| lifetime::trace_new_id(call, &FAMILY); } };
+    (async_error $name:ident) => { wrap! {
+        fn $name(comm: Opaque, state: *mut c_int) |call| lifetime::trace_poll(call, &FAMILY, comm, |result| {
+            state.as_ref().copied().filter(|_| result == $crate::ccl::SUCCESS)
+        });
+    }};
+    (id_of_comm $name:ident) => { shape!(@on_comm GetUniqueId $name + id); };
+    (suspend $($name:tt)*) => { shape!(@on_comm CommSuspend $($name)*); };
+    (resume $name:ident) => { shape!(@on_comm CommResume $name); };
+    (revoke $name:ident) => { shape!(@on_comm CommRevoke $name + flags); };
+    (finalize $name:ident) => { shape!(@on_comm CommFinalize $name); };
+    (destroy $name:ident) => { shape!(@on_comm CommDestroy $name); };
+    (abort $name:ident) => { shape!(@on_comm CommAbort $name); };
+}
+
+/// Wraps an all-to-all with sizes by rank that only `$vendor` is known to declare in this order.
+/// Under another vendor, every word is passed on whole and none is read.
+macro_rules! all_to_all_v {
+    ($vendor:ident: $($name:ident),+ = |$words:ident| $parts:expr) => {$(
+        $crate::binding::wrap! {
+            fn $name(
+                a: usize, b: usize, c: usize, d: usize, e: usize, f: usize, g: usize, h: usize, i: usize,
+                j: usize, k: usize, l: usize,
+            ) |call| $crate::ccl::operations::launch_uneven(call, &FAMILY, &$vendor, {
+                let $words = [a, b, c, d, e, f, g, h, i];
+                $parts
+            });
+        }
+    )+};
+}
+
+pub(crate) use {all_to_all_v, like_nccl, operation, shape};

@@ -1,0 +1,123 @@
+//! The table of facts about one vendor's library.
+
+use std::ffi::{CStr, c_int};
+
+use colltrace_recorder::OpenCall;
+use colltrace_trace::{DataType, ReduceOp, State};
+
+use super::SUCCESS;
+use crate::Opaque;
+use crate::binding::Origin;
+use crate::runtimes::Completion;
+
+/// The libraries that export one set of names. A prefix does not identify a vendor.
+pub(crate) struct Family {
+    pub(crate) identify: fn(Origin) -> &'static Vendor,
+}
+
+pub(crate) struct Vendor {
+    pub(crate) name: &'static str,
+    pub(crate) version: fn(Origin) -> Option<String>,
+    pub(crate) completion: fn(Origin) -> Completion,
+    pub(crate) numbers: Numbers,
+    pub(crate) queries: Queries,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Numbers {
+    /// By the library's number, with `NONE` in the gaps.
+    pub(crate) datatypes: &'static [DataType],
+    pub(crate) reduce_ops: &'static [ReduceOp],
+    /// Whether higher numbers are user-made ops, which differ between ranks.
+    pub(crate) has_user_ops: bool,
+    /// The result of a call that goes on in the background.
+    pub(crate) in_progress: Option<c_int>,
+    /// Results that mean that a call involved no other rank.
+    pub(crate) refusals: &'static [c_int],
+}
+
+/// Functions that take a ready communicator and an `int` to fill.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Queries {
+    pub(crate) rank: Option<&'static CStr>,
+    pub(crate) size: Option<&'static CStr>,
+    pub(crate) device: Option<&'static CStr>,
+    pub(crate) async_error: Option<&'static CStr>,
+    /// This one fills 128 characters, which are the same on all members.
+    pub(crate) name: Option<&'static CStr>,
+}
+
+pub(super) type Query = unsafe extern "C" fn(Opaque, &mut c_int) -> c_int;
+
+impl Queries {
+    pub(crate) const NONE: Queries =
+        Queries { rank: None, size: None, device: None, async_error: None, name: None };
+}
+
+impl Numbers {
+    /// For a library whose numbers are not known. All are kept as they are.
+    pub(crate) const UNKNOWN: Numbers = Numbers {
+        datatypes: &[],
+        reduce_ops: &[],
+        has_user_ops: false,
+        in_progress: None,
+        refusals: &[],
+    };
+
+    #[inline]
+    pub(crate) fn datatype(&self, number: c_int) -> DataType {
+        let known = self.datatypes.get(number as usize).filter(|&&dtype| dtype != DataType::NONE);
+        known.copied().unwrap_or_else(|| DataType::vendor(number))
+    }
+
+    #[inline]
+    pub(crate) fn reduce_op(&self, number: c_int) -> ReduceOp {
+        let other = || if self.has_user_ops { ReduceOp::USER } else { ReduceOp::vendor(number) };
+        self.reduce_ops.get(number as usize).copied().unwrap_or_else(other)
+    }
+
+    #[inline]
+    pub(super) fn is_error(&self, result: c_int) -> bool {
+        result != SUCCESS && Some(result) != self.in_progress
+    }
+
+    /// The state that `result` leaves a call in, where success means `on_success`.
+    #[inline]
+    pub(super) fn state_after(&self, result: c_int, on_success: State) -> State {
+        match result {
+            SUCCESS => on_success,
+            _ if Some(result) == self.in_progress => State::Queued,
+            _ if self.refusals.contains(&result) => State::Withdrawn,
+            _ => State::Failed,
+        }
+    }
+
+    /// Ends a call that is complete if it returns success.
+    pub(super) fn end(&self, call: OpenCall, result: c_int) {
+        let error = if self.is_error(result) { result } else { 0 };
+        call.end(self.state_after(result, State::Finished), error);
+    }
+}
+
+/// A table of datatypes whose numbers have gaps.
+pub(crate) const fn numbered<const N: usize>(types: &[(usize, DataType)]) -> [DataType; N] {
+    let (mut table, mut at) = ([DataType::NONE; N], 0);
+    while at < types.len() {
+        table[types[at].0] = types[at].1;
+        at += 1;
+    }
+    table
+}
+
+/// What a function like `ncclGetVersion` gives, where a major release counts `major_unit(code)`.
+pub(crate) fn version_from(
+    origin: Origin,
+    name: &CStr,
+    major_unit: fn(c_int) -> c_int,
+) -> Option<String> {
+    let mut code = 0;
+    // SAFETY: it takes an `int` to fill.
+    unsafe { origin.sibling::<unsafe extern "C" fn(&mut c_int) -> c_int>(name)?(&mut code) };
+    let unit = major_unit(code);
+    Some(format!("{}.{}.{}", code / unit, code % unit / 100, code % 100))
+}

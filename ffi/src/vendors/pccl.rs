@@ -1,0 +1,62 @@
+//! T-Head's PCCL for the PPU, also called ACCL-P, and Sunrise's library of the same name.
+
+use super::nccl::{MISSING, NUMBERS};
+use crate::ccl::shapes::like_nccl;
+use crate::ccl::vendor::{Family, Numbers, Queries, Vendor, version_from};
+use crate::runtimes::Completion;
+
+static T_HEAD: Vendor = Vendor {
+    name: "PCCL",
+    version: |origin| version_from(origin, c"pcclGetVersion", |_| 1000),
+    completion: |_| Completion::Unseen,
+    numbers: NUMBERS,
+    queries: Queries {
+        rank: Some(c"pcclCommUserRank"),
+        size: Some(c"pcclCommCount"),
+        device: Some(c"pcclCommCuDevice"),
+        ..Queries::NONE
+    },
+};
+static SUNRISE: Vendor = Vendor {
+    name: "Sunrise PCCL",
+    version: |_| None,
+    completion: |_| Completion::Unseen,
+    numbers: Numbers::UNKNOWN,
+    queries: Queries::NONE,
+};
+
+static FAMILY: Family =
+    Family { identify: |origin| if origin.needs("libtang") { &SUNRISE } else { &T_HEAD } };
+
+like_nccl! {
+    all_reduce: pcclAllReduce;
+    reduce: pcclReduce;
+    reduce_scatter: pcclReduceScatter;
+    broadcast: pcclBroadcast;
+    bcast: pcclBcast;
+    all_gather: pcclAllGather;
+    all_to_all: pcclAlltoAll;
+    gather: pcclGather;
+    scatter: pcclScatter;
+    send: pcclSend;
+    recv: pcclRecv;
+    group_start: pcclGroupStart;
+    group_end: pcclGroupEnd;
+    group_simulate_end: pcclGroupSimulateEnd;
+    new_id: pcclGetUniqueId;
+    id_of_comm: pcclCommGetUniqueId;
+    init_rank: pcclCommInitRank;
+    init_rank_config: pcclCommInitRankConfig;
+    init_rank_scalable: pcclCommInitRankScalable;
+    init_all: pcclCommInitAll;
+    split: pcclCommSplit;
+    shrink: pcclCommShrink;
+    grow: pcclCommGrow;
+    async_error: pcclCommGetAsyncError;
+    suspend: pcclCommSuspend + flags;
+    resume: pcclCommResume;
+    revoke: pcclCommRevoke;
+    finalize: pcclCommFinalize;
+    destroy: pcclCommDestroy;
+    abort: pcclCommAbort;
+}

@@ -1,0 +1,76 @@
+//! Keeps the poller out of the runtime while the job does what a query would spoil.
+//!
+//! It belongs to no recorder, since a capture may begin before the first collective call.
+
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::time::{Duration, Instant};
+
+use super::Stream;
+
+/// How long a thread of the job waits for a poller that may be stuck.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+/// One more than each stream that is being captured, or 0.
+static CAPTURED: [AtomicUsize; 32] = [const { AtomicUsize::new(0) }; _];
+static CAPTURES: AtomicUsize = AtomicUsize::new(0);
+
+static IS_INSIDE: AtomicBool = AtomicBool::new(false);
+static PASSAGES: AtomicU64 = AtomicU64::new(0);
+/// A passage that has outlasted one wait, and is not waited for again.
+static GIVEN_UP_ON: AtomicU64 = AtomicU64::new(0);
+
+/// Stops the polling. Call it before the job begins a capture.
+pub fn capture_begins(stream: Stream) {
+    if replace_captured(0, stream.wrapping_add(1)) {
+        CAPTURES.fetch_add(1, SeqCst);
+        wait_for_passage();
+    }
+}
+
+/// Call it after the job has ended a capture, or failed to begin one.
+pub fn capture_ended(stream: Stream) {
+    if replace_captured(stream.wrapping_add(1), 0) {
+        CAPTURES.fetch_sub(1, SeqCst);
+    }
+}
+
+fn replace_captured(old: usize, new: usize) -> bool {
+    CAPTURED.iter().any(|entry| entry.compare_exchange(old, new, SeqCst, SeqCst).is_ok())
+}
+
+pub(super) fn is_capturing() -> bool {
+    CAPTURES.load(SeqCst) != 0
+}
+
+/// Lets the poller call the runtime, unless a capture is on. `calls` must check for itself that
+/// its handles are still valid.
+pub(super) fn pass<T>(calls: impl FnOnce() -> T) -> Option<T> {
+    PASSAGES.fetch_add(1, SeqCst);
+    IS_INSIDE.store(true, SeqCst);
+    let answer = (!is_capturing()).then(calls);
+    IS_INSIDE.store(false, SeqCst);
+    answer
+}
+
+/// The number of the passage that the poller is in.
+pub(crate) fn passage() -> Option<u64> {
+    IS_INSIDE.load(SeqCst).then(|| PASSAGES.load(SeqCst))
+}
+
+/// Waits until the poller has seen all that this thread has stored.
+pub(super) fn wait_for_passage() {
+    if let Some(current) = passage() {
+        wait_for_poller(|| passage() != Some(current));
+    }
+}
+
+pub(super) fn wait_for_poller(is_done: impl Fn() -> bool) {
+    let start = Instant::now();
+    while !is_done() && passage() != Some(GIVEN_UP_ON.load(SeqCst)) {
+        if start.elapsed() > PATIENCE {
+            return GIVEN_UP_ON.store(PASSAGES.load(SeqCst), SeqCst);
+        }
+        std::thread::sleep(Duration::from_micros(20));
+    }
+}
