@@ -1,11 +1,14 @@
-/* An NCCL simulator: processes on one host, no GPU. Build it with
+/* A simulator of collective libraries: processes on one host, no accelerator. Build it with
  *
- *   cc -O2 -g -shared -fPIC -pthread -Wl,-soname,libnccl.so.2 \
- *      tests/simulator/[a-z]*.c -o DIR/libnccl.so.2
+ *   tests/simulator/build VENDOR DIR
+ *
+ * core/ is libsimulator.so, which does the work; libraries/ are the vendors' layers over it.
+ * It aborts with "simulator: forbidden: ..." on what a vendor forbids or what would harm a job.
  *
  * These declarations have the ABI of NCCL 2.32 and of a few CUDA runtime calls, so a program
  * may be compiled against either this header or NVIDIA's. Buffers are ordinary host memory.
- * Set NCCL_DEBUG to anything to see why a call was refused.
+ * Set NCCL_DEBUG to anything to see why a call was refused. Set SIMULATOR_COUNTS to a prefix to
+ * get the number of each event, capture and context call in the file <prefix><pid> at exit.
  *
  * Limits: 256 ranks in a communicator, and 1 MiB in one rank's input to a collective.
  * Beyond them a call returns ncclInvalidArgument. Sends and receives may have any size. */
@@ -16,26 +19,18 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "calls.h"
+#include "runtime.h"
+
 #ifdef __cplusplus
 extern "C" {
 #endif
 
 /* Devices and streams */
 
-typedef struct CUstream_st *cudaStream_t;
+typedef void *cudaStream_t;
 
-typedef enum {
-    cudaSuccess = 0,
-    cudaErrorInvalidValue = 1,
-    cudaErrorInvalidDevice = 101,
-    cudaErrorInvalidResourceHandle = 400,
-} cudaError_t;
-
-cudaError_t cudaSetDevice(int device);
-cudaError_t cudaGetDevice(int *device);
-cudaError_t cudaStreamCreate(cudaStream_t *stream);
-cudaError_t cudaStreamSynchronize(cudaStream_t stream);
-cudaError_t cudaStreamDestroy(cudaStream_t stream);
+DECLARE_STREAM_CALLS(cuda)
 
 /* Types */
 
@@ -141,110 +136,10 @@ typedef struct {
     int opCnt, peer, sigIdx, ctx;
 } ncclWaitSignalDesc_t;
 
-/* The library */
+/* Calls */
 
-ncclResult_t ncclGetVersion(int *version);
-const char *ncclGetErrorString(ncclResult_t result);
-
-/* Making communicators. With blocking = 0 these return ncclInProgress, and so does
- * ncclCommGetAsyncError until they end: ask the parent if there is one, else the new handle. */
-
-ncclResult_t ncclGetUniqueId(ncclUniqueId *id);
-ncclResult_t ncclCommInitRank(ncclComm_t *out, int nranks, ncclUniqueId id, int rank);
-ncclResult_t ncclCommInitRankConfig(ncclComm_t *out, int nranks, ncclUniqueId id, int rank,
-                                    ncclConfig_t *config);
-ncclResult_t ncclCommInitRankScalable(ncclComm_t *out, int nranks, int rank, int id_count,
-                                      ncclUniqueId *ids, ncclConfig_t *config);
-ncclResult_t ncclCommInitAll(ncclComm_t *out, int nranks, const int *devices);
-ncclResult_t ncclCommSplit(ncclComm_t parent, int color, int key, ncclComm_t *out,
-                           ncclConfig_t *config);
-ncclResult_t ncclCommShrink(ncclComm_t parent, int *excluded, int excluded_count, ncclComm_t *out,
-                            ncclConfig_t *config, int flags);
-ncclResult_t ncclCommGetUniqueId(ncclComm_t comm, ncclUniqueId *id);
-ncclResult_t ncclCommGrow(ncclComm_t parent, int nranks, const ncclUniqueId *id, int rank,
-                          ncclComm_t *out, ncclConfig_t *config);
-
-/* Querying, pausing and ending them */
-
-ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *state);
-ncclResult_t ncclCommCount(ncclComm_t comm, int *nranks);
-ncclResult_t ncclCommUserRank(ncclComm_t comm, int *rank);
-ncclResult_t ncclCommCuDevice(ncclComm_t comm, int *device);
-ncclResult_t ncclCommSuspend(ncclComm_t comm, int flags);
-ncclResult_t ncclCommResume(ncclComm_t comm);
-ncclResult_t ncclCommRevoke(ncclComm_t comm, int flags);
-ncclResult_t ncclCommFinalize(ncclComm_t comm);
-ncclResult_t ncclCommDestroy(ncclComm_t comm);
-ncclResult_t ncclCommAbort(ncclComm_t comm);
-
-/* Groups */
-
-ncclResult_t ncclGroupStart(void);
-ncclResult_t ncclGroupEnd(void);
-ncclResult_t ncclGroupSimulateEnd(ncclSimInfo_t *info);
-
-/* Collectives */
-
-ncclResult_t ncclAllReduce(const void *send, void *recv, size_t count, ncclDataType_t type,
-                           ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream);
-ncclResult_t ncclReduce(const void *send, void *recv, size_t count, ncclDataType_t type,
-                        ncclRedOp_t op, int root, ncclComm_t comm, cudaStream_t stream);
-ncclResult_t ncclReduceScatter(const void *send, void *recv, size_t count, ncclDataType_t type,
-                               ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream);
-ncclResult_t ncclBroadcast(const void *send, void *recv, size_t count, ncclDataType_t type,
-                           int root, ncclComm_t comm, cudaStream_t stream);
-ncclResult_t ncclBcast(void *buffer, size_t count, ncclDataType_t type, int root, ncclComm_t comm,
-                       cudaStream_t stream);
-ncclResult_t ncclAllGather(const void *send, void *recv, size_t count, ncclDataType_t type,
-                           ncclComm_t comm, cudaStream_t stream);
-ncclResult_t ncclAlltoAll(const void *send, void *recv, size_t count, ncclDataType_t type,
-                          ncclComm_t comm, cudaStream_t stream);
-ncclResult_t ncclGather(const void *send, void *recv, size_t count, ncclDataType_t type, int root,
-                        ncclComm_t comm, cudaStream_t stream);
-ncclResult_t ncclScatter(const void *send, void *recv, size_t count, ncclDataType_t type, int root,
-                         ncclComm_t comm, cudaStream_t stream);
-
-/* The same with a configuration, which is checked and has no effect */
-
-ncclResult_t ncclAllReduceConfig(const void *send, void *recv, size_t count, ncclDataType_t type,
-                                 ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream,
-                                 const ncclCollConfig_t *config);
-ncclResult_t ncclReduceConfig(const void *send, void *recv, size_t count, ncclDataType_t type,
-                              ncclRedOp_t op, int root, ncclComm_t comm, cudaStream_t stream,
-                              const ncclCollConfig_t *config);
-ncclResult_t ncclReduceScatterConfig(const void *send, void *recv, size_t count,
-                                     ncclDataType_t type, ncclRedOp_t op, ncclComm_t comm,
-                                     cudaStream_t stream, const ncclCollConfig_t *config);
-ncclResult_t ncclBroadcastConfig(const void *send, void *recv, size_t count, ncclDataType_t type,
-                                 int root, ncclComm_t comm, cudaStream_t stream,
-                                 const ncclCollConfig_t *config);
-ncclResult_t ncclAllGatherConfig(const void *send, void *recv, size_t count, ncclDataType_t type,
-                                 ncclComm_t comm, cudaStream_t stream,
-                                 const ncclCollConfig_t *config);
-ncclResult_t ncclAlltoAllConfig(const void *send, void *recv, size_t count, ncclDataType_t type,
-                                ncclComm_t comm, cudaStream_t stream,
-                                const ncclCollConfig_t *config);
-ncclResult_t ncclGatherConfig(const void *send, void *recv, size_t count, ncclDataType_t type,
-                              int root, ncclComm_t comm, cudaStream_t stream,
-                              const ncclCollConfig_t *config);
-ncclResult_t ncclScatterConfig(const void *send, void *recv, size_t count, ncclDataType_t type,
-                               int root, ncclComm_t comm, cudaStream_t stream,
-                               const ncclCollConfig_t *config);
-
-/* Between two ranks. Signals are only counted: a put moves no data, any window but null will do,
- * and the signal index and context must be 0. */
-
-ncclResult_t ncclSend(const void *buffer, size_t count, ncclDataType_t type, int peer,
-                      ncclComm_t comm, cudaStream_t stream);
-ncclResult_t ncclRecv(void *buffer, size_t count, ncclDataType_t type, int peer, ncclComm_t comm,
-                      cudaStream_t stream);
-ncclResult_t ncclPutSignal(const void *buffer, size_t count, ncclDataType_t type, int peer,
-                           ncclWindow_t window, size_t offset, int index, int context,
-                           unsigned flags, ncclComm_t comm, cudaStream_t stream);
-ncclResult_t ncclSignal(int peer, int index, int context, unsigned flags, ncclComm_t comm,
-                        cudaStream_t stream);
-ncclResult_t ncclWaitSignal(int wait_count, ncclWaitSignalDesc_t *waits, ncclComm_t comm,
-                            cudaStream_t stream);
+#define DECLARE_IN_NCCL(name, parameters, arguments) ncclResult_t nccl##name parameters;
+NCCL_CALLS(DECLARE_IN_NCCL)
 
 #ifdef __cplusplus
 }

@@ -96,13 +96,13 @@ static ncclResult_t abort_now(ncclComm_t comm)
     return ncclSuccess;
 }
 
-ncclResult_t ncclCommSuspend(ncclComm_t comm, int flags)
+ncclResult_t simCommSuspend(ncclComm_t comm, int flags)
 {
     lock();
     return group_unlock_with(suspend(comm, flags));
 }
 
-ncclResult_t ncclCommResume(ncclComm_t comm)
+ncclResult_t simCommResume(ncclComm_t comm)
 {
     lock();
     return group_unlock_with(resume(comm));
@@ -110,25 +110,25 @@ ncclResult_t ncclCommResume(ncclComm_t comm)
 
 /* NCCL lets the next four calls do nothing with a null handle, like free. */
 
-ncclResult_t ncclCommRevoke(ncclComm_t comm, int flags)
+ncclResult_t simCommRevoke(ncclComm_t comm, int flags)
 {
     lock();
     return group_unlock_with(comm ? revoke(comm, flags) : ncclSuccess);
 }
 
-ncclResult_t ncclCommFinalize(ncclComm_t comm)
+ncclResult_t simCommFinalize(ncclComm_t comm)
 {
     lock();
     return group_unlock_with(comm ? finalize(comm) : ncclSuccess);
 }
 
-ncclResult_t ncclCommDestroy(ncclComm_t comm)
+ncclResult_t simCommDestroy(ncclComm_t comm)
 {
     lock();
     return group_unlock_with(comm ? destroy(comm) : ncclSuccess);
 }
 
-ncclResult_t ncclCommAbort(ncclComm_t comm)
+ncclResult_t simCommAbort(ncclComm_t comm)
 {
     lock();
     return group_unlock_with(comm ? abort_now(comm) : ncclSuccess);

@@ -1,4 +1,4 @@
-/* What the simulator's files share. Include it first.
+/* What the core's files share. Include it first.
  *
  * All work is a task that is polled and never blocks, so one thread can drive several ranks.
  * One lock guards all of a process's state: public calls take it, every function declared here
@@ -8,7 +8,7 @@
 
 #define _GNU_SOURCE
 
-#include "simulator.h"
+#include "core.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -20,20 +20,12 @@
 #pragma GCC visibility push(hidden)
 
 enum {
-    MAX_RANKS = 256,
     MAX_DEVICES = 256,
     MAX_COLLECTIVE_BYTES = 1 << 20,
     MAILBOX_BYTES = 4096,
 };
 
 typedef struct ncclComm Communicator;
-
-#define TRY(call)                       \
-    do {                                \
-        ncclResult_t result_ = (call);  \
-        if (result_ != ncclSuccess)     \
-            return result_;             \
-    } while (0)
 
 /* library.c */
 
@@ -42,6 +34,7 @@ void unlock(void);
 ncclResult_t unlock_with(ncclResult_t result);
 void await(pthread_cond_t *condition);
 ncclResult_t refuse(ncclResult_t result, const char *reason);
+uint64_t now_ns(void);
 /* These two end the process on failure. The memory is zeroed. */
 void *allocate(size_t bytes);
 void start_thread(void *(*run)(void *), void *argument);
@@ -73,25 +66,50 @@ ncclResult_t tasks_run(TaskList list);
 
 /* stream.c */
 
-typedef struct CUstream_st Stream;
+typedef struct Stream {
+    LIST_ENTRY(Stream) link;
+    int device;
+    TaskList queue;
+    uint64_t queued, finished;
+    struct Graph *capture; /* null unless capturing */
+    bool destroyed;
+    pthread_cond_t work_queued, work_finished;
+} Stream;
 
-int current_device(void);
+bool stream_is_default(const void *handle);
 /* Null if there is no such stream. A default stream is that of `device`. */
-Stream *stream_find(cudaStream_t handle, int device);
+Stream *stream_find(void *handle, int device);
+uint64_t next_launch(void);
 void stream_push(Stream *stream, Task *task);
+/* Queues a task as a launch of its own, and frees it when it is done. */
+void stream_push_alone(Stream *stream, Task *task, Progress (*advance)(Task *));
+
+/* context.c */
+
+void *context_of(int device);
+
+/* capture.c */
+
+void graph_add(struct Graph *graph, Task *operation);
+/* Whether work on the stream would join a capture, or wait for one and so spoil it. */
+bool capture_involves(const void *handle, const Stream *stream);
+/* Whether some capture is active, and this thread is not in relaxed mode. */
+bool capture_bars_queries(void);
+
+/* faults.c */
+
+typedef struct {
+    bool is_frozen, crashes, events_fail, queries_block;
+    double link_speed; /* 0 for no limit */
+} Faults;
+
+extern Faults faults;
 
 /* datatype.c */
 
-size_t datatype_size(ncclDataType_t type);
+bool datatype_can_be_reduced(ncclDataType_t type);
 void datatype_reduce(ncclDataType_t type, ncclRedOp_t op, const char *const *inputs,
                      int input_count, char *output, size_t count);
-
-/* unique_id.c: a name is the 64 bits by which the ranks of a communicator find each other. */
-
-uint64_t name_random(void);
-uint64_t name_derive(uint64_t name, uint64_t salt);
-ncclUniqueId id_from_name(uint64_t name);
-ncclResult_t id_to_name(const ncclUniqueId *id, uint64_t *name);
 
 /* rendezvous.c */
 
@@ -149,6 +167,8 @@ typedef struct {
 ncclResult_t rendezvous_join(Rendezvous *rendezvous, SplitChoice choice);
 bool rendezvous_complete(const Rendezvous *rendezvous);
 void rendezvous_leave(Rendezvous *rendezvous);
+void rendezvous_break(const Rendezvous *rendezvous);
+bool rendezvous_broken(const Rendezvous *rendezvous);
 Seat *rendezvous_seat(const Rendezvous *rendezvous, int rank);
 Mailbox *rendezvous_mailbox(const Rendezvous *rendezvous, int from, int to);
 /* One of a rank's two buffers of MAX_COLLECTIVE_BYTES. A lone rank has none. */
@@ -163,12 +183,15 @@ struct ncclComm {
     int references;
     State state;
     ncclResult_t error;
+    /* Only the asynchronous error query sees this one. */
+    ncclResult_t transport_error;
     int background_calls;
     bool blocking;
     int device;
     Rendezvous peers;
     uint64_t splits, grows;
     TAILQ_HEAD(, Operation) pending;
+    char label[LABEL_BYTES];
 };
 
 /* The caller owns the one reference. */
@@ -195,7 +218,11 @@ typedef struct Operation {
     char *recv;
     int peer;
     cudaStream_t stream;
+    /* Operations that were captured together are replayed together. */
+    uint64_t captured_launch;
+    bool started;
     bool posted;        /* collectives */
+    uint64_t end_ns;    /* collectives on a slow link */
     size_t bytes_moved; /* sends and receives */
 } Operation;
 
@@ -203,8 +230,11 @@ typedef struct Operation {
 ncclResult_t operation_check(const Operation *operation, ncclComm_t comm);
 /* Adds a copy to this thread's group. */
 void operation_add(const Operation *operation, Communicator *comm);
-/* Moves the operations to their streams, or drops them all. */
+/* A copy that has not been launched. */
+Task *operation_copy(const Operation *operation, Communicator *comm);
+/* Moves the operations to their streams or into their captures, or drops them all. */
 ncclResult_t operations_launch(TaskList operations);
+bool operations_use_stream(TaskList operations, const Stream *stream);
 
 /* group.c: a call outside any group is a group of one. */
 
@@ -214,6 +244,9 @@ void group_add_host_task(Task *task, bool blocking);
 ncclResult_t group_submit(void);
 /* Unlocks, and makes an open group fail if this call did. */
 ncclResult_t group_unlock_with(ncclResult_t result);
+/* Whether work for the stream is held back by this thread's group, or by a non-blocking call. */
+bool group_holds_work_for(const Stream *stream);
+bool background_holds_work_for(const Stream *stream);
 
 #pragma GCC visibility pop
 

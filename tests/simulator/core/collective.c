@@ -5,7 +5,7 @@
 
 static size_t block_bytes(const Signature *signature)
 {
-    return signature->count * datatype_size(signature->type);
+    return signature->count * sim_datatype_size(signature->type);
 }
 
 static size_t input_bytes(const Signature *signature, int nranks)
@@ -77,6 +77,11 @@ static void write_output(const Operation *operation, const Rendezvous *peers, in
     }
 }
 
+static Progress step_slow_link(Operation *operation)
+{
+    return now_ns() >= operation->end_ns ? DONE : WAITING;
+}
+
 static Progress step(Operation *operation)
 {
     const Rendezvous *peers = &operation->task.comm->peers;
@@ -91,9 +96,12 @@ static Progress step(Operation *operation)
     uint64_t sequence = rendezvous_seat(peers, peers->rank)->collectives_posted;
     if (!all_agree(&operation->signature, peers, sequence))
         return WAITING;
+    if (faults.link_speed > 0)
+        operation->end_ns = now_ns() + 1e9 * block_bytes(&operation->signature) / faults.link_speed;
     if (has_output(&operation->signature, peers->rank))
         write_output(operation, peers, sequence % 2);
-    return DONE;
+    operation->step = step_slow_link;
+    return step_slow_link(operation);
 }
 
 static ncclResult_t submit(const Operation *operation, ncclComm_t comm,
@@ -103,6 +111,8 @@ static ncclResult_t submit(const Operation *operation, ncclComm_t comm,
     TRY(operation_check(operation, comm));
     if (config && config->magic != NCCL_API_MAGIC)
         return refuse(ncclInvalidArgument, "the config was not initialized");
+    if (signature->kind <= REDUCE_SCATTER && !datatype_can_be_reduced(signature->type))
+        return refuse(ncclInvalidArgument, "the datatype cannot be reduced");
     if (signature->count == 0)
         return ncclSuccess;
     if (input_bytes(signature, comm->peers.nranks) > MAX_COLLECTIVE_BYTES)
@@ -114,7 +124,6 @@ static ncclResult_t submit(const Operation *operation, ncclComm_t comm,
     return group_submit();
 }
 
-/* The public calls all come here and never call each other, which an interposer would see. */
 static ncclResult_t collective(Signature signature, const void *send, void *recv, ncclComm_t comm,
                                cudaStream_t stream, const ncclCollConfig_t *config)
 {
@@ -124,121 +133,121 @@ static ncclResult_t collective(Signature signature, const void *send, void *recv
     return group_unlock_with(submit(&operation, comm, config));
 }
 
-ncclResult_t ncclAllReduce(const void *send, void *recv, size_t count, ncclDataType_t type,
-                           ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream)
+ncclResult_t simAllReduce(const void *send, void *recv, size_t count, ncclDataType_t type,
+                          ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream)
 {
     Signature signature = {.kind = ALL_REDUCE, .count = count, .type = type, .op = op};
     return collective(signature, send, recv, comm, stream, NULL);
 }
 
-ncclResult_t ncclAllReduceConfig(const void *send, void *recv, size_t count, ncclDataType_t type,
-                                 ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream,
-                                 const ncclCollConfig_t *config)
+ncclResult_t simAllReduceConfig(const void *send, void *recv, size_t count, ncclDataType_t type,
+                                ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream,
+                                const ncclCollConfig_t *config)
 {
     Signature signature = {.kind = ALL_REDUCE, .count = count, .type = type, .op = op};
     return collective(signature, send, recv, comm, stream, config);
 }
 
-ncclResult_t ncclReduce(const void *send, void *recv, size_t count, ncclDataType_t type,
-                        ncclRedOp_t op, int root, ncclComm_t comm, cudaStream_t stream)
+ncclResult_t simReduce(const void *send, void *recv, size_t count, ncclDataType_t type,
+                       ncclRedOp_t op, int root, ncclComm_t comm, cudaStream_t stream)
 {
     Signature signature = {.kind = REDUCE, .count = count, .type = type, .op = op, .root = root};
     return collective(signature, send, recv, comm, stream, NULL);
 }
 
-ncclResult_t ncclReduceConfig(const void *send, void *recv, size_t count, ncclDataType_t type,
-                              ncclRedOp_t op, int root, ncclComm_t comm, cudaStream_t stream,
-                              const ncclCollConfig_t *config)
+ncclResult_t simReduceConfig(const void *send, void *recv, size_t count, ncclDataType_t type,
+                             ncclRedOp_t op, int root, ncclComm_t comm, cudaStream_t stream,
+                             const ncclCollConfig_t *config)
 {
     Signature signature = {.kind = REDUCE, .count = count, .type = type, .op = op, .root = root};
     return collective(signature, send, recv, comm, stream, config);
 }
 
-ncclResult_t ncclReduceScatter(const void *send, void *recv, size_t count, ncclDataType_t type,
-                               ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream)
+ncclResult_t simReduceScatter(const void *send, void *recv, size_t count, ncclDataType_t type,
+                              ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream)
 {
     Signature signature = {.kind = REDUCE_SCATTER, .count = count, .type = type, .op = op};
     return collective(signature, send, recv, comm, stream, NULL);
 }
 
-ncclResult_t ncclReduceScatterConfig(const void *send, void *recv, size_t count,
-                                     ncclDataType_t type, ncclRedOp_t op, ncclComm_t comm,
-                                     cudaStream_t stream, const ncclCollConfig_t *config)
+ncclResult_t simReduceScatterConfig(const void *send, void *recv, size_t count,
+                                    ncclDataType_t type, ncclRedOp_t op, ncclComm_t comm,
+                                    cudaStream_t stream, const ncclCollConfig_t *config)
 {
     Signature signature = {.kind = REDUCE_SCATTER, .count = count, .type = type, .op = op};
     return collective(signature, send, recv, comm, stream, config);
 }
 
-ncclResult_t ncclBroadcast(const void *send, void *recv, size_t count, ncclDataType_t type,
-                           int root, ncclComm_t comm, cudaStream_t stream)
+ncclResult_t simBroadcast(const void *send, void *recv, size_t count, ncclDataType_t type,
+                          int root, ncclComm_t comm, cudaStream_t stream)
 {
     Signature signature = {.kind = BROADCAST, .count = count, .type = type, .root = root};
     return collective(signature, send, recv, comm, stream, NULL);
 }
 
-ncclResult_t ncclBroadcastConfig(const void *send, void *recv, size_t count, ncclDataType_t type,
-                                 int root, ncclComm_t comm, cudaStream_t stream,
-                                 const ncclCollConfig_t *config)
+ncclResult_t simBroadcastConfig(const void *send, void *recv, size_t count, ncclDataType_t type,
+                                int root, ncclComm_t comm, cudaStream_t stream,
+                                const ncclCollConfig_t *config)
 {
     Signature signature = {.kind = BROADCAST, .count = count, .type = type, .root = root};
     return collective(signature, send, recv, comm, stream, config);
 }
 
-ncclResult_t ncclAllGather(const void *send, void *recv, size_t count, ncclDataType_t type,
-                           ncclComm_t comm, cudaStream_t stream)
-{
-    Signature signature = {.kind = ALL_GATHER, .count = count, .type = type};
-    return collective(signature, send, recv, comm, stream, NULL);
-}
-
-ncclResult_t ncclAllGatherConfig(const void *send, void *recv, size_t count, ncclDataType_t type,
-                                 ncclComm_t comm, cudaStream_t stream,
-                                 const ncclCollConfig_t *config)
-{
-    Signature signature = {.kind = ALL_GATHER, .count = count, .type = type};
-    return collective(signature, send, recv, comm, stream, config);
-}
-
-ncclResult_t ncclAlltoAll(const void *send, void *recv, size_t count, ncclDataType_t type,
+ncclResult_t simAllGather(const void *send, void *recv, size_t count, ncclDataType_t type,
                           ncclComm_t comm, cudaStream_t stream)
 {
-    Signature signature = {.kind = ALL_TO_ALL, .count = count, .type = type};
+    Signature signature = {.kind = ALL_GATHER, .count = count, .type = type};
     return collective(signature, send, recv, comm, stream, NULL);
 }
 
-ncclResult_t ncclAlltoAllConfig(const void *send, void *recv, size_t count, ncclDataType_t type,
+ncclResult_t simAllGatherConfig(const void *send, void *recv, size_t count, ncclDataType_t type,
                                 ncclComm_t comm, cudaStream_t stream,
                                 const ncclCollConfig_t *config)
 {
+    Signature signature = {.kind = ALL_GATHER, .count = count, .type = type};
+    return collective(signature, send, recv, comm, stream, config);
+}
+
+ncclResult_t simAlltoAll(const void *send, void *recv, size_t count, ncclDataType_t type,
+                         ncclComm_t comm, cudaStream_t stream)
+{
+    Signature signature = {.kind = ALL_TO_ALL, .count = count, .type = type};
+    return collective(signature, send, recv, comm, stream, NULL);
+}
+
+ncclResult_t simAlltoAllConfig(const void *send, void *recv, size_t count, ncclDataType_t type,
+                               ncclComm_t comm, cudaStream_t stream,
+                               const ncclCollConfig_t *config)
+{
     Signature signature = {.kind = ALL_TO_ALL, .count = count, .type = type};
     return collective(signature, send, recv, comm, stream, config);
 }
 
-ncclResult_t ncclGather(const void *send, void *recv, size_t count, ncclDataType_t type, int root,
-                        ncclComm_t comm, cudaStream_t stream)
+ncclResult_t simGather(const void *send, void *recv, size_t count, ncclDataType_t type, int root,
+                       ncclComm_t comm, cudaStream_t stream)
 {
     Signature signature = {.kind = GATHER, .count = count, .type = type, .root = root};
     return collective(signature, send, recv, comm, stream, NULL);
 }
 
-ncclResult_t ncclGatherConfig(const void *send, void *recv, size_t count, ncclDataType_t type,
-                              int root, ncclComm_t comm, cudaStream_t stream,
-                              const ncclCollConfig_t *config)
+ncclResult_t simGatherConfig(const void *send, void *recv, size_t count, ncclDataType_t type,
+                             int root, ncclComm_t comm, cudaStream_t stream,
+                             const ncclCollConfig_t *config)
 {
     Signature signature = {.kind = GATHER, .count = count, .type = type, .root = root};
     return collective(signature, send, recv, comm, stream, config);
 }
 
-ncclResult_t ncclScatter(const void *send, void *recv, size_t count, ncclDataType_t type, int root,
-                         ncclComm_t comm, cudaStream_t stream)
+ncclResult_t simScatter(const void *send, void *recv, size_t count, ncclDataType_t type, int root,
+                        ncclComm_t comm, cudaStream_t stream)
 {
     Signature signature = {.kind = SCATTER, .count = count, .type = type, .root = root};
     return collective(signature, send, recv, comm, stream, NULL);
 }
 
-ncclResult_t ncclScatterConfig(const void *send, void *recv, size_t count, ncclDataType_t type,
-                               int root, ncclComm_t comm, cudaStream_t stream,
-                               const ncclCollConfig_t *config)
+ncclResult_t simScatterConfig(const void *send, void *recv, size_t count, ncclDataType_t type,
+                              int root, ncclComm_t comm, cudaStream_t stream,
+                              const ncclCollConfig_t *config)
 {
     Signature signature = {.kind = SCATTER, .count = count, .type = type, .root = root};
     return collective(signature, send, recv, comm, stream, config);

@@ -85,37 +85,50 @@ static ncclResult_t check_output(const void *out)
     return out ? ncclSuccess : refuse(ncclInvalidArgument, "null result pointer");
 }
 
-ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *state)
+ncclResult_t simCommGetAsyncError(ncclComm_t comm, ncclResult_t *state)
 {
     TRY(check_output(state));
     lock();
     ncclResult_t result = comm_check_handle(comm);
     if (result == ncclSuccess)
-        *state = async_state(comm);
+        *state = comm->transport_error ? comm->transport_error : async_state(comm);
+    else if (comm)
+        sim_forbid("asking a destroyed communicator for its asynchronous error");
     return unlock_with(result);
 }
 
-static ncclResult_t read_field(ncclComm_t comm, size_t offset, int *out)
+static ncclResult_t read_field(ncclComm_t comm, size_t offset, void *out, size_t bytes)
 {
     TRY(check_output(out));
     lock();
     ncclResult_t result = comm_check(comm);
     if (result == ncclSuccess)
-        memcpy(out, (char *)comm + offset, sizeof *out);
+        memcpy(out, (char *)comm + offset, bytes);
     return unlock_with(result);
 }
 
-ncclResult_t ncclCommCount(ncclComm_t comm, int *nranks)
+ncclResult_t simCommCount(ncclComm_t comm, int *nranks)
 {
-    return read_field(comm, offsetof(Communicator, peers.nranks), nranks);
+    return read_field(comm, offsetof(Communicator, peers.nranks), nranks, sizeof *nranks);
 }
 
-ncclResult_t ncclCommUserRank(ncclComm_t comm, int *rank)
+ncclResult_t simCommUserRank(ncclComm_t comm, int *rank)
 {
-    return read_field(comm, offsetof(Communicator, peers.rank), rank);
+    return read_field(comm, offsetof(Communicator, peers.rank), rank, sizeof *rank);
 }
 
-ncclResult_t ncclCommCuDevice(ncclComm_t comm, int *device)
+ncclResult_t simCommCuDevice(ncclComm_t comm, int *device)
 {
-    return read_field(comm, offsetof(Communicator, device), device);
+    return read_field(comm, offsetof(Communicator, device), device, sizeof *device);
+}
+
+ncclResult_t sim_comm_name(ncclComm_t comm, uint64_t *name)
+{
+    return read_field(comm, offsetof(Communicator, peers.name), name, sizeof *name);
+}
+
+char *sim_comm_label(ncclComm_t comm)
+{
+    lock();
+    return unlock_with(comm_check_handle(comm)) == ncclSuccess ? comm->label : NULL;
 }

@@ -7,13 +7,13 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "elements are widened 
 
 typedef struct {
     size_t size;
-    enum { UNSIGNED, SIGNED, FLOATING } family;
+    enum { UNSIGNED, SIGNED, FLOATING, OPAQUE } family;
     /* For floats narrower than C's. `largest` is the encoding of the largest finite value. */
     int fraction_bits, bias;
     unsigned largest;
 } Format;
 
-static const Format FORMATS[ncclNumTypes] = {
+static const Format FORMATS[simNumTypes] = {
     [ncclInt8] = {.size = 1, .family = SIGNED},
     [ncclUint8] = {.size = 1, .family = UNSIGNED},
     [ncclInt32] = {.size = 4, .family = SIGNED},
@@ -26,6 +26,11 @@ static const Format FORMATS[ncclNumTypes] = {
     [ncclBfloat16] = {2, FLOATING, 7, 127, 0x7f7f},
     [ncclFloat8e4m3] = {1, FLOATING, 3, 7, 0x7e},
     [ncclFloat8e5m2] = {1, FLOATING, 2, 15, 0x7b},
+    [simInt16] = {.size = 2, .family = SIGNED},
+    [simUint16] = {.size = 2, .family = UNSIGNED},
+    [simInt128] = {.size = 16, .family = OPAQUE},
+    [simHifloat8] = {.size = 1, .family = OPAQUE},
+    [simFloat8e8m0] = {.size = 1, .family = OPAQUE},
 };
 
 typedef union {
@@ -34,9 +39,14 @@ typedef union {
     double f64;
 } Element;
 
-size_t datatype_size(ncclDataType_t type)
+size_t sim_datatype_size(ncclDataType_t type)
 {
-    return FORMATS[type].size;
+    return (unsigned)type < simNumTypes ? FORMATS[type].size : 0;
+}
+
+bool datatype_can_be_reduced(ncclDataType_t type)
+{
+    return FORMATS[type].family != OPAQUE;
 }
 
 static uint64_t sign_bit(const Format *format)
@@ -121,9 +131,24 @@ static Element reduce_integers(const Format *format, ncclRedOp_t op, const Eleme
     return (Element){total};
 }
 
+/* The general way is too slow for the large buffers of timed tests. */
+static void sum_floats(const char *const *inputs, int input_count, float *output, size_t count)
+{
+    for (size_t at = 0; at < count; at++) {
+        double total = ((const float *)inputs[0])[at];
+        for (int i = 1; i < input_count; i++)
+            total += ((const float *)inputs[i])[at];
+        output[at] = total;
+    }
+}
+
 void datatype_reduce(ncclDataType_t type, ncclRedOp_t op, const char *const *inputs,
                      int input_count, char *output, size_t count)
 {
+    if (type == ncclFloat32 && op == ncclSum) {
+        sum_floats(inputs, input_count, (float *)output, count);
+        return;
+    }
     const Format *format = &FORMATS[type];
     Element elements[MAX_RANKS] = {0};
     for (size_t offset = 0; offset < count * format->size; offset += format->size) {

@@ -1,6 +1,8 @@
 /* What all operations share: checks, the way to a stream, and their order on a communicator. */
 #include "internal.h"
 
+#include <signal.h>
+
 static bool is_collective(const Operation *operation)
 {
     return operation->signature.kind < SEND;
@@ -30,7 +32,10 @@ static Progress advance(Task *task)
     Operation *operation = (Operation *)task;
     if (comm_cancelled(task->comm))
         return DONE;
-    return has_turn(operation) ? operation->step(operation) : WAITING;
+    if (!operation->started && (!has_turn(operation) || rendezvous_broken(&task->comm->peers)))
+        return WAITING;
+    operation->started = true;
+    return operation->step(operation);
 }
 
 static void release(Task *task)
@@ -44,27 +49,37 @@ static void release(Task *task)
 ncclResult_t operation_check(const Operation *operation, ncclComm_t comm)
 {
     const Signature *signature = &operation->signature;
+    if (faults.crashes) {
+        unlock(); /* A signal handler may call us. */
+        raise(SIGSEGV);
+        abort();
+    }
     TRY(comm_check(comm));
     if (comm->state != READY)
         return refuse(ncclInvalidUsage, "the communicator is suspended, finalized or revoked");
     unsigned nranks = comm->peers.nranks;
     if ((unsigned)signature->root >= nranks || (unsigned)operation->peer >= nranks)
         return refuse(ncclInvalidArgument, "root or peer out of range");
-    if ((unsigned)signature->type >= ncclNumTypes)
+    if (sim_datatype_size(signature->type) == 0)
         return refuse(ncclInvalidArgument, "unknown datatype");
     if ((unsigned)signature->op >= ncclNumOps)
         return refuse(ncclInvalidArgument, "unknown reduction");
-    if (signature->count > SIZE_MAX / MAX_RANKS / datatype_size(signature->type))
+    if (signature->count > SIZE_MAX / MAX_RANKS / sim_datatype_size(signature->type))
         return refuse(ncclInvalidArgument, "the count overflows");
     return ncclSuccess;
 }
 
-void operation_add(const Operation *operation, Communicator *comm)
+Task *operation_copy(const Operation *operation, Communicator *comm)
 {
     Operation *copy = allocate(sizeof *copy);
     *copy = *operation;
     copy->task = (Task){.advance = advance, .release = release, .comm = comm_retain(comm)};
-    group_add_operation(&copy->task);
+    return &copy->task;
+}
+
+void operation_add(const Operation *operation, Communicator *comm)
+{
+    group_add_operation(operation_copy(operation, comm));
 }
 
 static Stream *stream_of(const Task *task)
@@ -72,20 +87,34 @@ static Stream *stream_of(const Task *task)
     return stream_find(((const Operation *)task)->stream, task->comm->device);
 }
 
+bool operations_use_stream(TaskList operations, const Stream *stream)
+{
+    for (Task *task = operations.first; task; task = task->next) {
+        if (stream_of(task) == stream)
+            return true;
+    }
+    return false;
+}
+
 ncclResult_t operations_launch(TaskList operations)
 {
-    static uint64_t launches;
     for (Task *task = operations.first; task; task = task->next) {
         if (!stream_of(task)) {
             tasks_drop(&operations);
             return refuse(ncclInvalidArgument, "no such stream");
         }
     }
-    launches++;
+    uint64_t launch = next_launch();
     for (Task *task; (task = tasks_pop(&operations));) {
-        task->launch = launches;
+        Stream *stream = stream_of(task);
+        if (stream->capture) {
+            ((Operation *)task)->captured_launch = launch;
+            graph_add(stream->capture, task);
+            continue;
+        }
+        task->launch = launch;
         TAILQ_INSERT_TAIL(&task->comm->pending, (Operation *)task, pending);
-        stream_push(stream_of(task), task);
+        stream_push(stream, task);
     }
     return ncclSuccess;
 }

@@ -15,7 +15,7 @@ static Mailbox *inbox(const Operation *operation)
 
 static size_t next_chunk_bytes(const Operation *operation)
 {
-    size_t total = operation->signature.count * datatype_size(operation->signature.type);
+    size_t total = operation->signature.count * sim_datatype_size(operation->signature.type);
     size_t left = total - operation->bytes_moved;
     return left < MAILBOX_BYTES ? left : MAILBOX_BYTES;
 }
@@ -76,8 +76,8 @@ static ncclResult_t submit_transfer(const Operation *operation, ncclComm_t comm)
     return group_submit();
 }
 
-ncclResult_t ncclSend(const void *buffer, size_t count, ncclDataType_t type, int peer,
-                      ncclComm_t comm, cudaStream_t stream)
+ncclResult_t simSend(const void *buffer, size_t count, ncclDataType_t type, int peer,
+                     ncclComm_t comm, cudaStream_t stream)
 {
     Operation operation = {.step = step_send,
                            .signature = {.kind = SEND, .count = count, .type = type},
@@ -88,8 +88,8 @@ ncclResult_t ncclSend(const void *buffer, size_t count, ncclDataType_t type, int
     return group_unlock_with(submit_transfer(&operation, comm));
 }
 
-ncclResult_t ncclRecv(void *buffer, size_t count, ncclDataType_t type, int peer, ncclComm_t comm,
-                      cudaStream_t stream)
+ncclResult_t simRecv(void *buffer, size_t count, ncclDataType_t type, int peer, ncclComm_t comm,
+                     cudaStream_t stream)
 {
     Operation operation = {.step = step_receive,
                            .signature = {.kind = RECEIVE, .count = count, .type = type},
@@ -121,9 +121,9 @@ static ncclResult_t submit_signal(Signature signature, int peer, int index, int 
     return group_submit();
 }
 
-ncclResult_t ncclPutSignal(const void *buffer, size_t count, ncclDataType_t type, int peer,
-                           ncclWindow_t window, size_t offset, int index, int context,
-                           unsigned flags, ncclComm_t comm, cudaStream_t stream)
+ncclResult_t simPutSignal(const void *buffer, size_t count, ncclDataType_t type, int peer,
+                          ncclWindow_t window, size_t offset, int index, int context,
+                          unsigned flags, ncclComm_t comm, cudaStream_t stream)
 {
     (void)offset;
     Signature signature = {.kind = SIGNAL, .count = count, .type = type};
@@ -133,8 +133,8 @@ ncclResult_t ncclPutSignal(const void *buffer, size_t count, ncclDataType_t type
     return group_unlock_with(submit_signal(signature, peer, index, context, flags, comm, stream));
 }
 
-ncclResult_t ncclSignal(int peer, int index, int context, unsigned flags, ncclComm_t comm,
-                        cudaStream_t stream)
+ncclResult_t simSignal(int peer, int index, int context, unsigned flags, ncclComm_t comm,
+                       cudaStream_t stream)
 {
     Signature signature = {.kind = SIGNAL};
     lock();
@@ -167,8 +167,8 @@ static ncclResult_t submit_waits(int wait_count, const ncclWaitSignalDesc_t *wai
     return group_submit();
 }
 
-ncclResult_t ncclWaitSignal(int wait_count, ncclWaitSignalDesc_t *waits, ncclComm_t comm,
-                            cudaStream_t stream)
+ncclResult_t simWaitSignal(int wait_count, ncclWaitSignalDesc_t *waits, ncclComm_t comm,
+                           cudaStream_t stream)
 {
     lock();
     return group_unlock_with(submit_waits(wait_count, waits, comm, stream));

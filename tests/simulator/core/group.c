@@ -1,5 +1,5 @@
-/* Groups hold a thread's work back until the outermost end. Operations then go to their streams.
- * Host tasks (creating, finalizing) run on the caller's thread, or on a new one if non-blocking. */
+/* Groups hold a thread's work back until the outermost end. Operations then go to their streams,
+ * and host tasks (creating, finalizing) are run. If non-blocking, a new thread does that later. */
 #include "internal.h"
 
 #include <time.h>
@@ -12,12 +12,15 @@ typedef struct {
     ncclResult_t error;
 } Group;
 
-typedef struct {
+typedef struct Background {
+    LIST_ENTRY(Background) link;
+    ncclResult_t (*run)(TaskList);
     TaskList tasks;
     size_t comm_count;
     Communicator *comms[];
 } Background;
 
+static LIST_HEAD(, Background) delayed;
 static _Thread_local Group open_group;
 static _Thread_local int depth;
 
@@ -26,7 +29,8 @@ static void *run_background(void *argument)
     Background *background = argument;
     nanosleep(&BACKGROUND_DELAY, NULL);
     lock();
-    ncclResult_t result = tasks_run(background->tasks);
+    LIST_REMOVE(background, link);
+    ncclResult_t result = background->run(background->tasks);
     for (size_t i = 0; i < background->comm_count; i++) {
         Communicator *comm = background->comms[i];
         comm->background_calls--;
@@ -39,13 +43,15 @@ static void *run_background(void *argument)
     return NULL;
 }
 
-static ncclResult_t start_background(TaskList tasks)
+static ncclResult_t start_background(ncclResult_t (*run)(TaskList), TaskList tasks)
 {
     size_t count = 0;
     for (Task *task = tasks.first; task; task = task->next)
         count++;
     Background *background = allocate(sizeof *background + count * sizeof(Communicator *));
+    background->run = run;
     background->tasks = tasks;
+    LIST_INSERT_HEAD(&delayed, background, link);
     for (Task *task = tasks.first; task; task = task->next) {
         task->comm->background_calls++;
         background->comms[background->comm_count++] = comm_retain(task->comm);
@@ -75,10 +81,30 @@ static ncclResult_t launch(void)
 
     open_group = (Group){0};
     if (group.non_blocking.first)
-        return start_background(group.non_blocking);
+        return start_background(tasks_run, group.non_blocking);
     if (group.blocking.first)
         return tasks_run(group.blocking);
+    for (Task *task = group.operations.first; task; task = task->next) {
+        if (!task->comm->blocking)
+            return start_background(operations_launch, group.operations);
+    }
     return operations_launch(group.operations);
+}
+
+bool group_holds_work_for(const Stream *stream)
+{
+    return operations_use_stream(open_group.operations, stream);
+}
+
+bool background_holds_work_for(const Stream *stream)
+{
+    Background *background;
+    LIST_FOREACH(background, &delayed, link) {
+        if (background->run == operations_launch &&
+            operations_use_stream(background->tasks, stream))
+            return true;
+    }
+    return false;
 }
 
 void group_add_operation(Task *task)
@@ -111,20 +137,20 @@ static ncclResult_t leave_level(void)
     return ncclSuccess;
 }
 
-ncclResult_t ncclGroupStart(void)
+ncclResult_t simGroupStart(void)
 {
     depth++;
     return ncclSuccess;
 }
 
-ncclResult_t ncclGroupEnd(void)
+ncclResult_t simGroupEnd(void)
 {
     TRY(leave_level());
     lock();
     return unlock_with(group_submit());
 }
 
-ncclResult_t ncclGroupSimulateEnd(ncclSimInfo_t *info)
+ncclResult_t simGroupSimulateEnd(ncclSimInfo_t *info)
 {
     TRY(leave_level());
     if (depth > 0)

@@ -58,7 +58,8 @@ ncclResult_t tasks_run(TaskList list)
     for (;;) {
         TaskList unfinished = {0};
         for (Task *task; (task = tasks_pop(&list));) {
-            Progress progress = task->advance(task);
+            bool is_on_stream = task->launch != 0;
+            Progress progress = is_on_stream && faults.is_frozen ? WAITING : task->advance(task);
             if (progress != WAITING)
                 backoff = EAGER;
             if (progress != DONE) {

@@ -4,10 +4,8 @@
 
 #include <sys/random.h>
 
-enum { ID_WORDS = sizeof(ncclUniqueId) / sizeof(uint64_t) };
-
 /* From the kernel, since a generator's state would repeat in forked children. */
-uint64_t name_random(void)
+uint64_t sim_name_random(void)
 {
     uint64_t name;
     if (getrandom(&name, sizeof name, 0) != sizeof name)
@@ -16,7 +14,7 @@ uint64_t name_random(void)
 }
 
 /* One step of SplitMix64. */
-uint64_t name_derive(uint64_t name, uint64_t salt)
+uint64_t sim_name_derive(uint64_t name, uint64_t salt)
 {
     name += (salt + 1) * 0x9e3779b97f4a7c15;
     name = (name ^ name >> 30) * 0xbf58476d1ce4e5b9;
@@ -24,31 +22,34 @@ uint64_t name_derive(uint64_t name, uint64_t salt)
     return name ^ name >> 31;
 }
 
-ncclUniqueId id_from_name(uint64_t name)
+static uint64_t id_word(uint64_t name, size_t offset)
 {
-    uint64_t words[ID_WORDS] = {name};
-    for (int i = 1; i < ID_WORDS; i++)
-        words[i] = name_derive(name, i);
-    ncclUniqueId id;
-    memcpy(&id, words, sizeof id);
-    return id;
+    return offset == 0 ? name : sim_name_derive(name, offset);
 }
 
-ncclResult_t id_to_name(const ncclUniqueId *id, uint64_t *name)
+void sim_id_from_name(uint64_t name, void *id, size_t bytes)
+{
+    for (size_t offset = 0; offset < bytes; offset += sizeof name)
+        memcpy((char *)id + offset, &(uint64_t){id_word(name, offset)}, sizeof name);
+}
+
+ncclResult_t sim_id_to_name(const void *id, size_t bytes, uint64_t *name)
 {
     if (!id)
         return refuse(ncclInvalidArgument, "null unique id");
     memcpy(name, id, sizeof *name);
-    ncclUniqueId expected = id_from_name(*name);
-    if (memcmp(id, &expected, sizeof expected) != 0)
-        return refuse(ncclInvalidArgument, "damaged unique id");
+    for (size_t offset = 0; offset < bytes; offset += sizeof *name) {
+        uint64_t expected = id_word(*name, offset);
+        if (memcmp((const char *)id + offset, &expected, sizeof expected) != 0)
+            return refuse(ncclInvalidArgument, "damaged unique id");
+    }
     return ncclSuccess;
 }
 
-ncclResult_t ncclGetUniqueId(ncclUniqueId *id)
+ncclResult_t simGetUniqueId(ncclUniqueId *id)
 {
     if (!id)
         return refuse(ncclInvalidArgument, "null result pointer");
-    *id = id_from_name(name_random());
+    sim_id_from_name(sim_name_random(), id, sizeof *id);
     return ncclSuccess;
 }

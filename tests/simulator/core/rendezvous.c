@@ -13,6 +13,7 @@
 /* The mailboxes follow the seats, and the staging buffers follow the mailboxes. */
 struct Shared {
     atomic_int arrived;
+    atomic_bool broken;
     Seat seats[];
 };
 
@@ -122,6 +123,16 @@ ncclResult_t rendezvous_join(Rendezvous *rendezvous, SplitChoice choice)
 bool rendezvous_complete(const Rendezvous *rendezvous)
 {
     return rendezvous->shared->arrived == rendezvous->nranks;
+}
+
+void rendezvous_break(const Rendezvous *rendezvous)
+{
+    rendezvous->shared->broken = true;
+}
+
+bool rendezvous_broken(const Rendezvous *rendezvous)
+{
+    return rendezvous->shared->broken;
 }
 
 void rendezvous_leave(Rendezvous *rendezvous)

@@ -42,7 +42,7 @@ static Progress advance_join(Task *task)
 
 static Rendezvous count_ballot(const Rendezvous *ballot, SplitChoice mine)
 {
-    Rendezvous peers = {.name = name_derive(ballot->name, mine.color)};
+    Rendezvous peers = {.name = sim_name_derive(ballot->name, mine.color)};
     for (int rank = 0; rank < ballot->nranks; rank++) {
         SplitChoice theirs = rendezvous_seat(ballot, rank)->choice;
         if (theirs.color != mine.color)
@@ -166,13 +166,13 @@ static ncclResult_t init_rank(ncclComm_t *out, int nranks, int rank, int id_coun
     if (id_count < 1 || id_count > nranks)
         return refuse(ncclInvalidArgument, "number of ids out of range");
     Rendezvous peers = {.nranks = nranks, .rank = rank};
-    TRY(id_to_name(ids, &peers.name));
+    TRY(sim_id_to_name(ids, sizeof *ids, &peers.name));
     for (int i = 1; i < id_count; i++) {
         uint64_t name;
-        TRY(id_to_name(&ids[i], &name));
-        peers.name = name_derive(peers.name, name);
+        TRY(sim_id_to_name(&ids[i], sizeof *ids, &name));
+        peers.name = sim_name_derive(peers.name, name);
     }
-    *out = add_without_parent(peers, current_device(), blocking);
+    *out = add_without_parent(peers, sim_current_device(), blocking);
     return submit_without_parent(out, 1);
 }
 
@@ -189,6 +189,16 @@ static ncclResult_t check_devices(const int *devices, int count)
     return ncclSuccess;
 }
 
+static ncclResult_t join(ncclComm_t *out, Rendezvous peers, int device)
+{
+    bool blocking;
+    TRY(prepare(out, NULL, &blocking));
+    TRY(check_rank(peers.rank, peers.nranks));
+    TRY(check_devices(&device, 1));
+    *out = add_without_parent(peers, device, true);
+    return submit_without_parent(out, 1);
+}
+
 static ncclResult_t init_all(ncclComm_t *out, int nranks, const int *devices)
 {
     bool blocking = true;
@@ -196,7 +206,7 @@ static ncclResult_t init_all(ncclComm_t *out, int nranks, const int *devices)
     TRY(prepare(out, NULL, &blocking));
     if (devices)
         TRY(check_devices(devices, nranks));
-    Rendezvous peers = {.name = name_random(), .nranks = nranks};
+    Rendezvous peers = {.name = sim_name_random(), .nranks = nranks};
     for (; peers.rank < nranks; peers.rank++) {
         int device = devices ? devices[peers.rank] : peers.rank;
         out[peers.rank] = add_without_parent(peers, device, blocking);
@@ -206,7 +216,7 @@ static ncclResult_t init_all(ncclComm_t *out, int nranks, const int *devices)
 
 static uint64_t child_name(const Communicator *parent, uint64_t salt, uint64_t count)
 {
-    return name_derive(name_derive(parent->peers.name, salt), count);
+    return sim_name_derive(sim_name_derive(parent->peers.name, salt), count);
 }
 
 static ncclResult_t split(ncclComm_t parent, SplitChoice choice, ncclComm_t *out,
@@ -246,7 +256,7 @@ static ncclResult_t shrink(ncclComm_t parent, const int *excluded, int excluded_
         if (rank == parent->peers.rank)
             peers.rank = peers.nranks;
         if (leaves[rank])
-            peers.name = name_derive(peers.name, rank);
+            peers.name = sim_name_derive(peers.name, rank);
         else
             peers.nranks++;
     }
@@ -267,7 +277,7 @@ static ncclResult_t get_grow_id(ncclComm_t comm, ncclUniqueId *id)
     TRY(comm_check(comm));
     if (!id)
         return refuse(ncclInvalidArgument, "null result pointer");
-    *id = id_from_name(next_grow_name(comm));
+    sim_id_from_name(next_grow_name(comm), id, sizeof *id);
     return ncclSuccess;
 }
 
@@ -285,7 +295,7 @@ static ncclResult_t grow(ncclComm_t parent, int nranks, const ncclUniqueId *id, 
         .name = next_grow_name(parent), .nranks = nranks, .rank = parent->peers.rank};
     if (id) {
         uint64_t name;
-        TRY(id_to_name(id, &name));
+        TRY(sim_id_to_name(id, sizeof *id, &name));
         if (name != peers.name)
             return refuse(ncclInvalidArgument, "the id is used up, or not from this communicator");
     }
@@ -294,54 +304,61 @@ static ncclResult_t grow(ncclComm_t parent, int nranks, const ncclUniqueId *id, 
     return group_submit();
 }
 
-ncclResult_t ncclCommInitRank(ncclComm_t *out, int nranks, ncclUniqueId id, int rank)
+ncclResult_t sim_join(ncclComm_t *out, uint64_t name, int nranks, int rank, int device)
+{
+    Rendezvous peers = {.name = name, .nranks = nranks, .rank = rank};
+    lock();
+    return group_unlock_with(join(out, peers, device));
+}
+
+ncclResult_t simCommInitRank(ncclComm_t *out, int nranks, ncclUniqueId id, int rank)
 {
     lock();
     return group_unlock_with(init_rank(out, nranks, rank, 1, &id, NULL));
 }
 
-ncclResult_t ncclCommInitRankConfig(ncclComm_t *out, int nranks, ncclUniqueId id, int rank,
-                                    ncclConfig_t *config)
+ncclResult_t simCommInitRankConfig(ncclComm_t *out, int nranks, ncclUniqueId id, int rank,
+                                   ncclConfig_t *config)
 {
     lock();
     return group_unlock_with(init_rank(out, nranks, rank, 1, &id, config));
 }
 
-ncclResult_t ncclCommInitRankScalable(ncclComm_t *out, int nranks, int rank, int id_count,
-                                      ncclUniqueId *ids, ncclConfig_t *config)
+ncclResult_t simCommInitRankScalable(ncclComm_t *out, int nranks, int rank, int id_count,
+                                     ncclUniqueId *ids, ncclConfig_t *config)
 {
     lock();
     return group_unlock_with(init_rank(out, nranks, rank, id_count, ids, config));
 }
 
-ncclResult_t ncclCommInitAll(ncclComm_t *out, int nranks, const int *devices)
+ncclResult_t simCommInitAll(ncclComm_t *out, int nranks, const int *devices)
 {
     lock();
     return group_unlock_with(init_all(out, nranks, devices));
 }
 
-ncclResult_t ncclCommSplit(ncclComm_t parent, int color, int key, ncclComm_t *out,
-                           ncclConfig_t *config)
+ncclResult_t simCommSplit(ncclComm_t parent, int color, int key, ncclComm_t *out,
+                          ncclConfig_t *config)
 {
     lock();
     return group_unlock_with(split(parent, (SplitChoice){color, key}, out, config));
 }
 
-ncclResult_t ncclCommShrink(ncclComm_t parent, int *excluded, int excluded_count, ncclComm_t *out,
-                            ncclConfig_t *config, int flags)
+ncclResult_t simCommShrink(ncclComm_t parent, int *excluded, int excluded_count, ncclComm_t *out,
+                           ncclConfig_t *config, int flags)
 {
     lock();
     return group_unlock_with(shrink(parent, excluded, excluded_count, out, config, flags));
 }
 
-ncclResult_t ncclCommGetUniqueId(ncclComm_t comm, ncclUniqueId *id)
+ncclResult_t simCommGetUniqueId(ncclComm_t comm, ncclUniqueId *id)
 {
     lock();
     return unlock_with(get_grow_id(comm, id));
 }
 
-ncclResult_t ncclCommGrow(ncclComm_t parent, int nranks, const ncclUniqueId *id, int rank,
-                          ncclComm_t *out, ncclConfig_t *config)
+ncclResult_t simCommGrow(ncclComm_t parent, int nranks, const ncclUniqueId *id, int rank,
+                         ncclComm_t *out, ncclConfig_t *config)
 {
     lock();
     return group_unlock_with(grow(parent, nranks, id, rank, out, config));

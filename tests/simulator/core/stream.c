@@ -1,20 +1,14 @@
-/* Devices and streams. A device is only a number; a stream is a thread that runs tasks in order. */
+/* A stream is a thread that runs tasks in order. Its memory is never freed, since work on other
+ * streams may still refer to it. */
 #include "internal.h"
+
+#include <sys/prctl.h>
 
 /* CUDA reserves the handles 0, 1 and 2 for default streams. */
 enum { LAST_DEFAULT_HANDLE = 2 };
 
-struct CUstream_st {
-    LIST_ENTRY(CUstream_st) link;
-    TaskList queue;
-    uint64_t queued, finished;
-    bool destroyed;
-    pthread_cond_t work_queued, work_finished;
-};
-
-static LIST_HEAD(, CUstream_st) created_streams;
+static LIST_HEAD(, Stream) created_streams;
 static Stream *default_streams[MAX_DEVICES];
-static _Thread_local int thread_device;
 
 static void run_next_launch(Stream *stream)
 {
@@ -39,22 +33,20 @@ static void *work(void *argument)
             await(&stream->work_queued);
     }
     unlock();
-    pthread_cond_destroy(&stream->work_queued);
-    pthread_cond_destroy(&stream->work_finished);
-    free(stream);
     return NULL;
 }
 
-static Stream *start_stream(void)
+static Stream *start_stream(int device)
 {
     Stream *stream = allocate(sizeof *stream);
+    stream->device = device;
     pthread_cond_init(&stream->work_queued, NULL);
     pthread_cond_init(&stream->work_finished, NULL);
     start_thread(work, stream);
     return stream;
 }
 
-static Stream *find_created(cudaStream_t handle)
+static Stream *find_created(void *handle)
 {
     Stream *stream;
     LIST_FOREACH(stream, &created_streams, link) {
@@ -64,13 +56,24 @@ static Stream *find_created(cudaStream_t handle)
     return NULL;
 }
 
-Stream *stream_find(cudaStream_t handle, int device)
+bool stream_is_default(const void *handle)
 {
-    if ((uintptr_t)handle > LAST_DEFAULT_HANDLE)
+    return (uintptr_t)handle <= LAST_DEFAULT_HANDLE;
+}
+
+Stream *stream_find(void *handle, int device)
+{
+    if (!stream_is_default(handle))
         return find_created(handle);
     if (!default_streams[device])
-        default_streams[device] = start_stream();
+        default_streams[device] = start_stream(device);
     return default_streams[device];
+}
+
+uint64_t next_launch(void)
+{
+    static uint64_t launches;
+    return ++launches;
 }
 
 void stream_push(Stream *stream, Task *task)
@@ -80,58 +83,74 @@ void stream_push(Stream *stream, Task *task)
     pthread_cond_signal(&stream->work_queued);
 }
 
-int current_device(void)
+static void release_alone(Task *task)
 {
-    return thread_device;
+    free(task);
 }
 
-cudaError_t cudaSetDevice(int device)
+void stream_push_alone(Stream *stream, Task *task, Progress (*advance)(Task *))
 {
-    if (device < 0 || device >= MAX_DEVICES)
-        return cudaErrorInvalidDevice;
-    thread_device = device;
-    return cudaSuccess;
+    *task = (Task){.advance = advance, .release = release_alone, .launch = next_launch()};
+    stream_push(stream, task);
 }
 
-cudaError_t cudaGetDevice(int *device)
-{
-    if (!device)
-        return cudaErrorInvalidValue;
-    *device = thread_device;
-    return cudaSuccess;
-}
-
-cudaError_t cudaStreamCreate(cudaStream_t *out)
+DeviceResult sim_stream_create(void **out)
 {
     if (!out)
-        return cudaErrorInvalidValue;
+        return DEVICE_BAD_VALUE;
     lock();
-    Stream *stream = start_stream();
+    Stream *stream = start_stream(sim_current_device());
     LIST_INSERT_HEAD(&created_streams, stream, link);
     unlock();
     *out = stream;
-    return cudaSuccess;
+    return DEVICE_SUCCESS;
 }
 
-cudaError_t cudaStreamSynchronize(cudaStream_t handle)
+static bool is_tracer_thread(void)
 {
+    static const char TRACER[] = "colltrace";
+    char name[16] = "";
+    prctl(PR_GET_NAME, name);
+    return strncmp(name, TRACER, sizeof TRACER - 1) == 0;
+}
+
+DeviceResult sim_stream_synchronize(void *handle)
+{
+    if (is_tracer_thread())
+        sim_forbid("synchronizing on a thread of the tracer");
     lock();
-    Stream *stream = stream_find(handle, thread_device);
+    Stream *stream = stream_find(handle, sim_current_device());
     if (stream) {
         uint64_t target = stream->queued;
         while (stream->finished < target)
             await(&stream->work_finished);
     }
     unlock();
-    return stream ? cudaSuccess : cudaErrorInvalidResourceHandle;
+    return stream ? DEVICE_SUCCESS : DEVICE_BAD_HANDLE;
+}
+
+DeviceResult sim_stream_context(void *handle, void **context)
+{
+    if (!context)
+        return DEVICE_BAD_VALUE;
+    if (stream_is_default(handle)) {
+        *context = sim_current_context();
+        return *context ? DEVICE_SUCCESS : DEVICE_NO_CONTEXT;
+    }
+    lock();
+    Stream *stream = find_created(handle);
+    unlock();
+    if (stream)
+        *context = context_of(stream->device);
+    return stream ? DEVICE_SUCCESS : DEVICE_BAD_HANDLE;
 }
 
 /* As in CUDA, this returns at once and the queued work still runs. */
-cudaError_t cudaStreamDestroy(cudaStream_t handle)
+DeviceResult sim_stream_destroy(void *handle)
 {
     lock();
     Stream *stream = find_created(handle);
-    cudaError_t result = stream ? cudaSuccess : cudaErrorInvalidResourceHandle;
+    DeviceResult result = stream ? DEVICE_SUCCESS : DEVICE_BAD_HANDLE;
     if (stream) {
         LIST_REMOVE(stream, link);
         stream->destroyed = true;

@@ -1,0 +1,157 @@
+/* Events. Their memory is never freed, so the handle of a destroyed one is never valid again. */
+#include "internal.h"
+
+#include <unistd.h>
+
+/* The fewest that any of the vendors' devices has. */
+enum { MAX_LIVE_EVENTS = 1023 };
+
+typedef struct Event {
+    LIST_ENTRY(Event) link;
+    int device;
+    bool is_timed;
+    /* Records are numbered, since only the latest counts. */
+    uint64_t recorded, reached;
+    uint64_t reached_ns;
+} Event;
+
+typedef struct {
+    Task task;
+    Event *event;
+    uint64_t number;
+} Record;
+
+static LIST_HEAD(, Event) live_events;
+static int live_count;
+
+static Event *find(void *handle)
+{
+    Event *event;
+    LIST_FOREACH(event, &live_events, link) {
+        if (event == handle)
+            return event;
+    }
+    sim_forbid("using a null or destroyed event");
+}
+
+static DeviceResult unlock_and_return(DeviceResult result)
+{
+    unlock();
+    return result;
+}
+
+static DeviceResult create(void **out, bool is_timed)
+{
+    if (faults.events_fail)
+        return DEVICE_FAILED;
+    if (!out)
+        return DEVICE_BAD_VALUE;
+    if (++live_count > MAX_LIVE_EVENTS)
+        sim_forbid("more than 1023 live events");
+    Event *event = allocate(sizeof *event);
+    *event = (Event){.device = sim_current_device(), .is_timed = is_timed};
+    LIST_INSERT_HEAD(&live_events, event, link);
+    *out = event;
+    return DEVICE_SUCCESS;
+}
+
+static Progress advance_record(Task *task)
+{
+    Record *record = (Record *)task;
+    if (record->number == record->event->recorded) {
+        record->event->reached = record->number;
+        record->event->reached_ns = now_ns();
+    }
+    return DONE;
+}
+
+static DeviceResult record(Event *event, void *handle)
+{
+    if (faults.events_fail)
+        return DEVICE_FAILED;
+    Stream *stream = stream_find(handle, sim_current_device());
+    if (!stream)
+        return DEVICE_BAD_HANDLE;
+    if (capture_involves(handle, stream))
+        sim_forbid("recording an event on a capturing stream");
+    if (group_holds_work_for(stream))
+        sim_forbid("recording an event ahead of the work in an open group");
+    if (background_holds_work_for(stream))
+        sim_forbid("recording an event ahead of a non-blocking communicator's work");
+    if (stream->device != event->device)
+        return DEVICE_BAD_HANDLE;
+    Record *record = allocate(sizeof *record);
+    *record = (Record){.event = event, .number = ++event->recorded};
+    stream_push_alone(stream, &record->task, advance_record);
+    return DEVICE_SUCCESS;
+}
+
+static DeviceResult query(const Event *event)
+{
+    if (capture_bars_queries())
+        sim_forbid("querying an event during a capture, from a thread that is not relaxed");
+    if (faults.queries_block) {
+        unlock();
+        for (;;)
+            pause();
+    }
+    if (faults.events_fail)
+        return DEVICE_FAILED;
+    return event->reached == event->recorded ? DEVICE_SUCCESS : DEVICE_NOT_READY;
+}
+
+static DeviceResult elapsed(float *milliseconds, const Event *start, const Event *end)
+{
+    DeviceResult result = query(start);
+    if (result == DEVICE_SUCCESS)
+        result = query(end);
+    if (result == DEVICE_FAILED)
+        return result;
+    if (!milliseconds)
+        return DEVICE_BAD_VALUE;
+    if (!start->is_timed || !end->is_timed || !start->recorded || !end->recorded ||
+        start->device != end->device)
+        return DEVICE_BAD_HANDLE;
+    if (result == DEVICE_SUCCESS)
+        *milliseconds = (int64_t)(end->reached_ns - start->reached_ns) / 1e6;
+    return result;
+}
+
+static DeviceResult destroy(Event *event)
+{
+    if (faults.events_fail)
+        return DEVICE_FAILED;
+    LIST_REMOVE(event, link);
+    live_count--;
+    return DEVICE_SUCCESS;
+}
+
+DeviceResult sim_event_create(void **out, bool is_timed)
+{
+    lock();
+    return unlock_and_return(create(out, is_timed));
+}
+
+DeviceResult sim_event_record(void *event, void *stream)
+{
+    lock();
+    return unlock_and_return(record(find(event), stream));
+}
+
+DeviceResult sim_event_query(void *event)
+{
+    lock();
+    return unlock_and_return(query(find(event)));
+}
+
+DeviceResult sim_event_elapsed(float *milliseconds, void *start, void *end)
+{
+    lock();
+    return unlock_and_return(elapsed(milliseconds, find(start), find(end)));
+}
+
+DeviceResult sim_event_destroy(void *event)
+{
+    lock();
+    return unlock_and_return(destroy(find(event)));
+}

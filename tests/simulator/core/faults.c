@@ -1,0 +1,60 @@
+/* The faults that a program can ask for. Other files act on them. */
+#include "internal.h"
+
+#include "../faults.h"
+
+Faults faults;
+
+static void turn_on(bool *fault)
+{
+    lock();
+    *fault = true;
+    unlock();
+}
+
+void simulator_freeze_device(void)
+{
+    turn_on(&faults.is_frozen);
+}
+
+void simulator_crash_in_next_operation(void)
+{
+    turn_on(&faults.crashes);
+}
+
+void simulator_fail_events(void)
+{
+    turn_on(&faults.events_fail);
+}
+
+void simulator_block_event_queries(void)
+{
+    turn_on(&faults.queries_block);
+}
+
+void simulator_set_link_speed(double bytes_per_second)
+{
+    lock();
+    faults.link_speed = bytes_per_second;
+    unlock();
+}
+
+static void break_transport(Communicator *comm, ncclResult_t error)
+{
+    lock();
+    if (comm_check(comm) != ncclSuccess)
+        sim_forbid("breaking the transport of a communicator that is not ready");
+    rendezvous_break(&comm->peers);
+    comm->transport_error = error;
+    unlock();
+}
+
+void simulator_break_transport(void *comm)
+{
+    break_transport(comm, ncclSuccess);
+}
+
+void simulator_break_transport_with_error(void *comm, SimulatorError error)
+{
+    break_transport(comm, error == SIMULATOR_REMOTE_ERROR ? ncclRemoteError : ncclSystemError);
+}
