@@ -21,7 +21,15 @@ static inline void announce(const char *line)
     fflush(stdout);
 }
 
-_Noreturn static inline void sleep_for_ever(void)
+/* Goes on once the test has closed our standard input. */
+static inline void wait_for_test(void)
+{
+    announce("waiting");
+    while (getchar() != EOF)
+        ;
+}
+
+__attribute__((noreturn)) static inline void sleep_for_ever(void)
 {
     for (;;)
         pause();

@@ -16,6 +16,7 @@ static ncclComm_t comm;
 static void make_communicator(void)
 {
     ncclUniqueId id;
+    CHECK(!cudaSetDevice(0));
     CHECK(!ncclGetUniqueId(&id) && !ncclCommInitRank(&comm, 1, id, 0));
 }
 
@@ -35,14 +36,6 @@ static void wait_for_child(pid_t child)
 {
     int status;
     CHECK(waitpid(child, &status, 0) == child && status == 0);
-}
-
-/* Goes on once the test has closed our standard input. */
-static void wait_for_test(void)
-{
-    announce("waiting");
-    while (getchar() != EOF)
-        ;
 }
 
 static void fork_and_exit(void)

@@ -1,20 +1,19 @@
-/* Starts the ranks of a job on the NCCL simulator. */
+/* Starts the ranks of a job. */
 #ifndef RANKS_H
 #define RANKS_H
 
-#include <nccl.h>
 #include <sys/wait.h>
 
 #include "check.h"
 
 /* Runs `work` in a process for each rank, with no launcher's variables. Returns whether all succeeded. */
-static inline int run_ranks(int count, void (*work)(int rank, ncclUniqueId id))
+static inline int run_ranks(int count, void (*work)(int rank))
 {
-    ncclUniqueId id;
-    CHECK(!ncclGetUniqueId(&id));
     for (int rank = 0; rank < count; rank++) {
-        if (fork() == 0) {
-            work(rank, id);
+        pid_t child = fork();
+        CHECK(child >= 0);
+        if (child == 0) {
+            work(rank);
             exit(0);
         }
     }
