@@ -1,7 +1,7 @@
 /* A four-rank training job that hangs, because rank 2 never gets its batch for step 5.
- * With the NCCL simulator built in DIR (see tests/simulator/simulator.h):
+ * To build it on the NCCL simulator (see tests/simulator/simulator.h):
  *
- *   cc -g -I tests/simulator examples/hang.c DIR/libnccl.so.2 -Wl,-rpath,DIR -o hang */
+ *   tests/simulator/build nvidia DIR && tests/programs/build nvidia examples/hang.c linked DIR hang */
 #define _GNU_SOURCE
 #include <signal.h>
 #include <stdio.h>

@@ -32,7 +32,7 @@ static void communicators()
     if (comm)
         use(comm, 1, 0);
     expect_bare("comm_split");
-    CHECK(!onecclCommSplit(world, 3, -rank, &comm, &config));
+    CHECK(!onecclCommSplit(world, 3, RANKS - rank, &comm, &config));
     use(comm, RANKS, !rank);
 }
 

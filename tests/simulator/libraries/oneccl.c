@@ -108,6 +108,8 @@ int onecclCommInitRankConfig(ncclComm_t *out, size_t nranks, UniqueId id, int ra
 int onecclCommSplit(ncclComm_t parent, int color, int key, ncclComm_t *out, ncclConfig_t *config)
 {
     TRY(check_config(config));
+    if (key < 0) /* Unlike NCCL, the real library refuses these. */
+        return ncclInvalidArgument;
     return own_result(simCommSplit(parent, color, key, out, NULL));
 }
 
