@@ -32,6 +32,12 @@ pub(crate) fn recorder() -> Option<&'static Recorder> {
     RECORDING.load().or_else(start)
 }
 
+/// The recorder if it records, without starting one.
+#[inline]
+pub(crate) fn recording() -> Option<&'static Recorder> {
+    RECORDING.load()
+}
+
 /// The recorder, without starting one.
 pub(crate) fn started() -> Option<&'static Recorder> {
     STARTED.load()

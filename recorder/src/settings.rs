@@ -17,7 +17,7 @@ const ENABLE_MONITORING: &str = "COLLTRACE_ENABLE_MONITORING";
 const SECONDS: &str = "a number of seconds above 0";
 
 /// The settings, or `None` if the user has turned recording off.
-pub(crate) fn from_environment() -> Option<Settings> {
+pub fn from_environment() -> Option<Settings> {
     let expected = format!("a whole number up to {}", Layout::MAX_CALLS);
     let buffer_size = read(BUFFER_SIZE, &expected, "16384", parse_buffer_size);
     if buffer_size == 0 {
@@ -38,7 +38,7 @@ pub(crate) fn from_environment() -> Option<Settings> {
 }
 
 /// The start of the pipe's path, if the user gave one.
-pub(crate) fn pipe_stem() -> Option<PathBuf> {
+pub fn pipe_stem() -> Option<PathBuf> {
     let stem = env::var_os(PIPE).filter(|stem| !stem.is_empty())?;
     // Joining keeps a trailing slash, which makes the stem a folder.
     Some(places::absolute(Path::new(".")).join(stem))

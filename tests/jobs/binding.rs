@@ -96,6 +96,7 @@ fn the_library_exports_only_wrappers_and_needs_no_vendor() {
     let others: Vec<&str> = exports
         .lines()
         .filter(|name| !name.starts_with("MPI_") && !name.starts_with("nccl"))
+        .filter(|name| !name.starts_with("colltrace_"))
         .collect();
     assert_eq!(others, ["dlclose", "dlsym"]);
 

@@ -2,6 +2,7 @@
 //!
 //! They need what `scripts/test` installs, and fail without it.
 
+mod api;
 mod binding;
 mod commands;
 mod harmless;

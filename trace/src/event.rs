@@ -11,6 +11,8 @@ pub type Nanos = u64;
 pub const NO_PEER: i32 = -2;
 /// The `peer` or `tag` of a receive that takes any.
 pub const ANY: i32 = -1;
+/// The `count` of a step mark after which further marks were left out.
+pub const UNKNOWN_STEP: u64 = u64::MAX;
 
 /// Facts about a call that change how it is compared.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -226,8 +228,11 @@ pub struct Event {
 }
 
 impl Event {
-    /// The last time at which this call made progress.
+    /// The last time at which this call made progress. A step mark is none.
     pub fn last_moved(&self) -> Nanos {
+        if self.call.op == Op::Step {
+            return 0;
+        }
         self.finished.max(self.returned).unwrap_or(0).max(self.entered)
     }
 

@@ -21,7 +21,9 @@ mod summary;
 
 pub use communicator::{Channel, CommFlags, CommState, Communicator, Direction, Serial};
 pub use datatype::{DataType, ReduceOp};
-pub use event::{ANY, Awaited, Call, CallFlags, Event, NO_PEER, Nanos, Splits, State, WaitMode};
+pub use event::{
+    ANY, Awaited, Call, CallFlags, Event, NO_PEER, Nanos, Splits, State, UNKNOWN_STEP, WaitMode,
+};
 pub use key_table::KeyTable;
 pub use op::{Op, OpKind};
 pub use process::{Launch, Library, MarkerMode, Module, Process, Settings, Site, SiteId};

@@ -139,6 +139,7 @@ operations! {
         124 PutSignal "put_signal",
         125 Signal "signal",
         126 GroupSimulateEnd "group_simulate_end",
+        127 Step "step",
     }
 }
 

@@ -14,6 +14,7 @@ mod pattern;
 mod remarks;
 mod replay;
 mod stalled;
+mod steps;
 mod straggler;
 mod waits;
 
@@ -89,6 +90,7 @@ pub(crate) fn diagnose(job: &Job, mut warnings: Vec<String>) -> Report {
             std::cmp::Reverse(finding.victims.len()),
         )
     });
+    findings.iter_mut().for_each(|finding| steps::add_to(finding, job));
     warnings.extend(remarks::of(job, &findings));
     Report { world_size: job.world_size(), findings, overview: overview(job), warnings }
 }

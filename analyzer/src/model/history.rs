@@ -3,8 +3,8 @@
 use std::ops::Deref;
 
 use colltrace_trace::{
-    Awaited, Call, Direction, Event, Nanos, Op, OpKind, Serial, SiteId, Splits, State, WaitMode,
-    agreement,
+    Awaited, Call, Direction, Event, Nanos, Op, OpKind, Serial, SiteId, Splits, State,
+    UNKNOWN_STEP, WaitMode, agreement,
 };
 use rustc_hash::FxHashMap;
 
@@ -63,6 +63,8 @@ pub(crate) struct History {
     first_open: Option<u32>,
     /// Longest first.
     longest_pauses: [Nanos; 3],
+    /// The latest step that the job marked. Marks are no calls, so no diagnosis sees them.
+    pub(crate) marked_step: Option<u64>,
 }
 
 /// One call of a history.
@@ -266,6 +268,10 @@ impl HistoryBuilder {
     #[inline(always)]
     pub(crate) fn push(&mut self, event: Event) -> ShapeId {
         let Event { call, comm, site, thread, state, result, seq, batch, .. } = event;
+        if call.op == Op::Step {
+            self.history.marked_step = Some(call.count).filter(|&step| step != UNKNOWN_STEP);
+            return;
+        }
         let shape = Shape {
             call,
             comm,

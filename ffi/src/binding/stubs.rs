@@ -14,29 +14,32 @@ use super::thunks::{BINDINGS, THUNKS};
 /// The distance from one thunk to the next.
 pub(super) const THUNK_BYTES: usize = 16;
 
+/// The body of a naked function that goes on in `$wrapper`.
 #[cfg(target_arch = "x86_64")]
-macro_rules! export {
-    ($name:ident, $wrapper:path) => {
-        #[unsafe(naked)]
-        #[unsafe(no_mangle)]
-        unsafe extern "C" fn $name() {
-            std::arch::naked_asm!("movq xmm0, [rsp]", "pxor xmm1, xmm1", "jmp {}", sym $wrapper)
-        }
+macro_rules! pass_return_address {
+    ($wrapper:path) => {
+        std::arch::naked_asm!("movq xmm0, [rsp]", "pxor xmm1, xmm1", "jmp {}", sym $wrapper)
     };
 }
 
 #[cfg(target_arch = "aarch64")]
+macro_rules! pass_return_address {
+    ($wrapper:path) => {
+        std::arch::naked_asm!("fmov d0, x30", "fmov d1, xzr", "b {}", sym $wrapper)
+    };
+}
+
 macro_rules! export {
     ($name:ident, $wrapper:path) => {
         #[unsafe(naked)]
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name() {
-            std::arch::naked_asm!("fmov d0, x30", "fmov d1, xzr", "b {}", sym $wrapper)
+            $crate::binding::stubs::pass_return_address!($wrapper)
         }
     };
 }
 
-pub(crate) use export;
+pub(crate) use {export, pass_return_address};
 
 /// A row of thunks. Number `n` jumps to the wrapper in `BINDINGS[n]`, with its real function.
 #[unsafe(naked)]
