@@ -10,7 +10,8 @@ use colltrace_analyzer::report::Verdict;
 use colltrace_analyzer::{Input, analyze};
 use colltrace_trace::places::{self, Places};
 
-use crate::{progress, say, text};
+use crate::doctor::empty_trace;
+use crate::{TROUBLE, progress, say, text};
 
 /// Say which rank hung the job, in which call, and why
 ///
@@ -49,10 +50,15 @@ pub(crate) fn run(Arguments { mut paths, json, .. }: Arguments) -> anyhow::Resul
                 )
             };
             let paths: Vec<String> = input.paths.iter().map(describe).collect();
-            bail!(
+            say(format_args!(
                 "{nothing} in {}; start the job with `colltrace run -- COMMAND`, or name the folder that has its dumps",
                 paths.join(", ")
-            );
+            ));
+            // A file that was named, or one that is damaged, is no empty trace.
+            if nothing.warnings.is_empty() {
+                empty_trace::explain(None);
+            }
+            return Ok(ExitCode::from(TROUBLE));
         }
     };
     let printed = if json {

@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod analyze;
+mod doctor;
 mod dump;
 mod progress;
 mod run;
@@ -30,6 +31,7 @@ enum Command {
     Run(run::Arguments),
     Dump(dump::Arguments),
     Analyze(analyze::Arguments),
+    Doctor(doctor::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -37,6 +39,7 @@ fn main() -> ExitCode {
         Command::Run(arguments) => run::run(arguments),
         Command::Dump(arguments) => dump::run(arguments),
         Command::Analyze(arguments) => analyze::run(arguments),
+        Command::Doctor(arguments) => doctor::run(arguments),
     };
     outcome.unwrap_or_else(|error| {
         say(format_args!("{error:#}"));

@@ -3,15 +3,16 @@
 use std::env;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
 
-pub(super) const PRELOAD: &str = "LD_PRELOAD";
+pub(crate) const PRELOAD: &str = "LD_PRELOAD";
 pub(super) const SANITIZER_OPTIONS: &str = "ASAN_OPTIONS";
-const FILE_NAME: &str = "libcolltrace.so";
+pub(crate) const FILE_NAME: &str = "libcolltrace.so";
 
-/// The value for `LD_PRELOAD`: the user's own list, with ours once at its end.
-pub(super) fn preload_list() -> anyhow::Result<OsString> {
+/// The library, at a path that can be preloaded.
+pub(crate) fn find() -> anyhow::Result<PathBuf> {
     let command = env::current_exe().context("cannot find this command's own file")?;
     let candidates =
         [command.with_file_name(FILE_NAME), command.with_file_name("../lib").join(FILE_NAME)];
@@ -22,13 +23,21 @@ pub(super) fn preload_list() -> anyhow::Result<OsString> {
                 candidates[0].display()
             )
         })?;
-    let is_separator = |byte: &u8| matches!(byte, b' ' | b':');
     ensure!(
         !library.as_os_str().as_bytes().iter().any(is_separator),
         "{} has a space or a colon in its path, which {PRELOAD} cannot hold; move it and this command elsewhere",
         library.display()
     );
+    Ok(library)
+}
 
+fn is_separator(byte: &u8) -> bool {
+    matches!(byte, b' ' | b':')
+}
+
+/// The value for `LD_PRELOAD`: the user's own list, with ours once at its end.
+pub(super) fn preload_list() -> anyhow::Result<OsString> {
+    let library = find()?;
     let mut list = env::var_os(PRELOAD).unwrap_or_default();
     if !list.as_bytes().split(is_separator).any(|entry| entry.ends_with(FILE_NAME.as_bytes())) {
         list.push(if list.is_empty() { "" } else { ":" });

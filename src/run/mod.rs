@@ -1,7 +1,7 @@
 //! `colltrace run`: the job under the preload, with its signals and exit status its own.
 
-mod library;
-mod signals;
+pub(crate) mod library;
+pub(crate) mod signals;
 mod tree;
 mod watch;
 
@@ -50,24 +50,18 @@ fn seconds(text: &str) -> Result<f64, &'static str> {
 }
 
 pub(crate) fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
-    let started = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-    let id = format!("{}-{}", std::process::id(), started.as_nanos());
+    let id = new_id();
     let chosen_dir =
         arguments.dir.as_deref().map(places::absolute).or_else(places::chosen_dump_folder);
     // Ranks may change their working folder, so the default is settled here too.
     let dir = chosen_dir.clone().unwrap_or_else(places::default_dump_folder);
 
-    let mut job = Command::new(&arguments.command[0]);
-    job.args(&arguments.command[1..])
-        .env(library::PRELOAD, library::preload_list()?)
-        .env(places::RUN_VARIABLE, &id);
+    let mut job = traced(&arguments.command, &id)?;
     job.env(
         if chosen_dir.is_some() { places::DIR_VARIABLE } else { places::DEFAULT_DIR_VARIABLE },
         &dir,
     );
     job.envs(arguments.timeout.map(|seconds| (places::TIMEOUT_VARIABLE, seconds.to_string())));
-
-    job.env(library::SANITIZER_OPTIONS, library::sanitizer_options());
 
     let relay = signals::Relay::new().context("cannot handle signals")?;
     tree::adopt_orphans();
@@ -88,6 +82,7 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
             run: Some(id),
             progress: Default::default(),
         },
+        arguments.command[0].clone().into(),
         arguments.kill_on_hang,
     );
     let ((ended, job_has_ended), (done, watch_is_done)) = (mpsc::channel(), mpsc::channel());
@@ -101,6 +96,22 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         Err(_) => say("gave up on the dump folder; `colltrace analyze` can read it later"),
     }
     Ok(end_as(status))
+}
+
+/// What tells this run's processes from all others.
+pub(crate) fn new_id() -> String {
+    let started = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+    format!("{}-{}", std::process::id(), started.as_nanos())
+}
+
+/// `command` with the preload.
+pub(crate) fn traced(command: &[OsString], id: &str) -> anyhow::Result<Command> {
+    let mut job = Command::new(&command[0]);
+    job.args(&command[1..])
+        .env(library::PRELOAD, library::preload_list()?)
+        .env(library::SANITIZER_OPTIONS, library::sanitizer_options())
+        .env(places::RUN_VARIABLE, id);
+    Ok(job)
 }
 
 fn end_as(status: ExitStatus) -> ExitCode {

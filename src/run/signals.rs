@@ -16,18 +16,18 @@ use signal_hook::low_level::emulate_default_handler;
 
 const PASSED_ON: [c_int; 7] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM];
 
-pub(super) struct Relay(SignalsInfo<WithOrigin>);
+pub(crate) struct Relay(SignalsInfo<WithOrigin>);
 
 impl Relay {
     /// Catches signals from now on, so that none is lost while the job starts.
-    pub(super) fn new() -> io::Result<Relay> {
+    pub(crate) fn new() -> io::Result<Relay> {
         // A signal that `nohup` or a shell has us ignore must stay ignored in the job.
         let ignored = ignored_signals();
         let caught = PASSED_ON.into_iter().filter(|signal| ignored >> (signal - 1) & 1 == 0);
         SignalsInfo::new(caught.chain([SIGCHLD])).map(Relay)
     }
 
-    pub(super) fn pass_on_until_end(mut self, job: Pid) -> io::Result<ExitStatus> {
+    pub(crate) fn pass_on_until_end(mut self, job: Pid) -> io::Result<ExitStatus> {
         loop {
             if let Some(status) = reap(job)? {
                 return Ok(status);

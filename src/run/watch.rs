@@ -13,6 +13,7 @@ use colltrace_trace::ring::{FoundRing, local_rings};
 use colltrace_trace::{Life, Reason, dump, orphans};
 
 use super::tree;
+use crate::doctor::empty_trace;
 use crate::{say, text};
 
 const POLL: Duration = Duration::from_millis(250);
@@ -28,6 +29,8 @@ pub(super) enum Outcome {
 
 pub(super) struct Watch {
     input: Input,
+    /// The first word of the job.
+    command: PathBuf,
     kill_on_hang: bool,
     /// Each ring's timeouts, and each timeout's dump, that have been acted on.
     seen_stalls: HashSet<(PathBuf, u64)>,
@@ -37,9 +40,10 @@ pub(super) struct Watch {
 }
 
 impl Watch {
-    pub(super) fn new(input: Input, kill_on_hang: bool) -> Watch {
+    pub(super) fn new(input: Input, command: PathBuf, kill_on_hang: bool) -> Watch {
         Watch {
             input,
+            command,
             kill_on_hang,
             seen_stalls: HashSet::new(),
             next_folder_poll: Instant::now(),
@@ -73,7 +77,11 @@ impl Watch {
         match analyze(&self.input) {
             // A mismatch that finishes spoils results silently, so it is shown even after a success.
             Ok(report) if has_failed || report.verdict() == Verdict::Mismatch => self.show(&report),
-            _ => {}
+            Ok(_) => {}
+            Err(_) => {
+                say("found no record of a collective call by this job");
+                empty_trace::explain(Some(&self.command));
+            }
         }
         Outcome::LeftItAlone
     }

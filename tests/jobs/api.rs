@@ -229,6 +229,15 @@ fn nothing_is_made_without_a_communicator_or_with_recording_off() {
 }
 
 #[test]
+fn a_record_without_a_call_is_not_called_healthy() {
+    let sandbox = Sandbox::new();
+    sandbox.run(&mut case(&sandbox, "no_call")).assert_survived_in_silence();
+    let text = text_report(&sandbox);
+    assert!(text.starts_with("INCONCLUSIVE  no call was recorded"), "{text}");
+    assert!(text.contains("colltrace doctor"), "{text}");
+}
+
+#[test]
 fn a_dump_is_on_disk_when_the_call_returns() {
     let sandbox = Sandbox::new();
     sandbox.run(&mut case(&sandbox, "dump")).succeeded();

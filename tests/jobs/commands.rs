@@ -16,7 +16,8 @@ fn run_shell(sandbox: &Sandbox, script: &str) -> std::process::Command {
 fn run_passes_on_the_exit_status_and_the_streams() {
     let sandbox = Sandbox::new();
     let ended = sandbox.run(&mut run_shell(&sandbox, "echo out; echo err >&2; exit 42"));
-    assert_eq!((ended.status.code(), &*ended.stdout, &*ended.stderr), (Some(42), "out\n", "err\n"));
+    assert_eq!((ended.status.code(), &*ended.stdout), (Some(42), "out\n"));
+    assert!(ended.stderr.starts_with("err\ncolltrace: found no record"), "{}", ended.stderr);
     for signal in [Signal::SIGTERM, Signal::SIGKILL, Signal::SIGSEGV] {
         let ended = sandbox
             .run(&mut run_shell(&sandbox, &format!("ulimit -c 0; kill -{} $$", signal as i32)));

@@ -5,6 +5,7 @@
 mod api;
 mod binding;
 mod commands;
+mod doctor;
 mod harmless;
 mod mpi;
 mod nccl;

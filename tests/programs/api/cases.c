@@ -208,6 +208,7 @@ int main(int count, char **arguments)
     else ALONE(forks);
     else ALONE(unregistered);
     else ALONE(dump);
+    else CASE(no_call, join(0, 1));
     else ON_RANKS(garbled_op);
     else ON_RANKS(uneven_steps);
     else ON_RANKS(runaway_steps);

@@ -1,5 +1,6 @@
 /* A library whose reported calls are made of MPI calls, which colltrace wraps too. */
 #include <mpi.h>
+#include <stddef.h>
 
 #define COLLTRACE_OPTIONAL
 #include <colltrace.h>
