@@ -2,7 +2,8 @@
  * Generated from ffi/src/api by cbindgen. docs/api.md is its manual.
  *
  * Either link with -lcolltrace, after your communication libraries, or define COLLTRACE_OPTIONAL
- * and link nothing: the functions then do nothing unless libcolltrace.so is preloaded.
+ * and link nothing: the functions then do nothing unless libcolltrace.so is preloaded. That needs
+ * position-independent code (-fPIC or -fPIE).
  *
  * Every function keeps errno, and accepts null pointers, stale handles and unknown numbers.
  * None may be called from a signal handler. */

@@ -118,7 +118,8 @@ fn real_mpi_is_found_and_seen_behind_its_launcher() {
     Answers::of(&sandbox, &mut doctor(&sandbox, &[]))
         .has("yes", "libmpich.so")
         .has("yes", "libmpi.so");
-    let job = ["mpiexec.mpich", "-hosts", "127.0.0.1", "-n", "1", program.to_str().unwrap()];
+    let launcher = "mpirun.mpich -launcher fork -hosts 127.0.0.1 -iface lo -n 1".split(' ');
+    let job = Vec::from_iter(launcher.chain(program.to_str()));
     Answers::of(&sandbox, doctor(&sandbox, &job).env("UCX_TLS", "self"))
         .faults_are(&[])
         .has("yes", "recorded MPICH");
