@@ -289,5 +289,6 @@ fn wrapped_calls_inside_a_reported_one_count_once_on_their_own_communicator() {
     sandbox.run(sandbox.preloaded(&program).env("UCX_TLS", "self")).succeeded();
     let trace = sandbox.traces().remove(0);
     assert_eq!((trace.named("layer")[0].collectives, trace.named("world")[0].collectives), (3, 6));
+    assert!(trace.events.iter().any(|event| (event.call.op, event.call.count) == (Op::Step, 7)));
     sandbox.analyze().assert_is("healthy", &[]);
 }

@@ -70,7 +70,7 @@ fn doubt(case: &Case<'_>) -> Option<(String, &'static str)> {
         Some(job.ranks().filter(|(_, record)| is_so(record)).map(|(rank, _)| rank).collect())
             .filter(|ranks: &Vec<Rank>| !ranks.is_empty())
     };
-    if job.records.iter().all(|record| record.history.len() == 0) {
+    if job.is_dated() && job.records.iter().all(|record| record.history.len() == 0) {
         return Some((
             "no call was recorded".into(),
             "If the job made any, `colltrace doctor -- COMMAND` finds out what hides them.",

@@ -8,6 +8,7 @@
 int main(void)
 {
     MPI_Init(NULL, NULL);
+    colltrace_step(7);
     colltrace_comm_info layer = {.struct_size = sizeof layer, .size = 1, .id = "w", .id_size = 1, .name = "layer"};
     colltrace_comm comm = colltrace_comm_register(&layer);
     for (int i = 0; i < 3; i++) {
