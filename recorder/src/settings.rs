@@ -34,6 +34,8 @@ pub fn from_environment() -> Option<Settings> {
         device_markers: read(DEVICE_MARKERS, "on, off or timing", "on", parse_marker_mode),
         heartbeat_timeout_sec: read(HEARTBEAT_TIMEOUT, SECONDS, "480", Settings::parse_timeout),
         enable_monitoring: read(ENABLE_MONITORING, "1 or 0", "0", parse_switch),
+        python_stacks: read("COLLTRACE_PYTHON_STACKS", "1 or 0", "1", parse_switch),
+        native_stacks: read("COLLTRACE_TRACE_CPP_STACK", "1 or 0", "0", parse_switch),
     })
 }
 

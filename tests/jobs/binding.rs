@@ -93,12 +93,11 @@ fn the_library_exports_only_wrappers_and_needs_no_vendor() {
         sandbox.run(sandbox.bare(tool).args(flags).arg(build::library())).succeeded().stdout
     };
     let exports = list("nm", &["--dynamic", "--defined-only", "--format=just-symbols"]);
-    let others: Vec<&str> = exports
-        .lines()
-        .filter(|name| !name.starts_with("MPI_") && !name.starts_with("nccl"))
-        .filter(|name| !name.starts_with("colltrace_"))
-        .collect();
-    assert_eq!(others, ["dlclose", "dlsym"]);
+    let (mut exports, mut pinned): (Vec<&str>, Vec<&str>) =
+        (exports.lines().collect(), include_str!("exports.txt").split_whitespace().collect());
+    exports.sort_unstable();
+    pinned.sort_unstable();
+    assert_eq!(exports, pinned);
 
     let dynamic = list("readelf", &["--dynamic"]);
     let needed: Vec<&str> = dynamic.lines().filter(|line| line.contains("NEEDED")).collect();

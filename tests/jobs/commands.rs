@@ -194,7 +194,7 @@ fn analyze_says_what_is_wrong_with_its_input() {
 #[test]
 fn analyze_takes_the_latest_run_and_a_damaged_file_costs_only_itself() {
     let sandbox = Sandbox::new();
-    let program = build::on_simulator("tests/programs/nccl_faults.c");
+    let program = build::on_simulator("tests/programs/faults.c");
     sandbox.run(sandbox.preloaded(&program).arg("none")).succeeded();
     let _job = sandbox.start(sandbox.preloaded(&program).arg("sleep"));
     sandbox.wait_for_verdict("absent");

@@ -5,10 +5,13 @@
 mod api;
 mod binding;
 mod commands;
+mod devices;
 mod doctor;
 mod harmless;
 mod mpi;
 mod nccl;
+mod oneccl;
 mod privacy;
 mod support;
+mod vendors;
 mod watchdog;

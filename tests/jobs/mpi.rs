@@ -301,7 +301,7 @@ fn check_every_call(cluster: &Cluster, flag: &str) {
     cluster.sandbox.run(cluster.preloaded(4).arg(program)).succeeded();
     cluster.sandbox.analyze().assert_is("healthy", &[]);
     cluster.sandbox.assert_no_ring_or_pipe_is_left();
-    let traces = cluster.sandbox.assert_traces_are_as_expected(4);
+    let traces = cluster.sandbox.assert_traces_are_as_expected(4, false);
 
     let library = &traces[0].summary.libraries[0];
     assert_eq!(library.name, if cluster.mpi == Mpi::Open { "Open MPI" } else { "MPICH" });

@@ -17,7 +17,7 @@ fn echo_into(sandbox: &Sandbox, pipe: &str) {
 #[test]
 fn a_blocked_rank_and_a_silent_one_both_dump_once() {
     let sandbox = Sandbox::new();
-    let mut job = sandbox.preloaded(build::on_simulator("tests/programs/nccl_faults.c"));
+    let mut job = sandbox.preloaded(build::on_simulator("tests/programs/faults.c"));
     let _job = sandbox.start(job.arg("creation").env("COLLTRACE_TIMEOUT_SEC", "1.5"));
     let by_timeout =
         || [sandbox.files("dumps", "-overdue.dump"), sandbox.files("dumps", "-silence.dump")];

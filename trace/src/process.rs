@@ -78,6 +78,10 @@ pub struct Settings {
     pub heartbeat_timeout_sec: f64,
     /// Whether to end the process after that.
     pub enable_monitoring: bool,
+    /// Whether Python's stacks are read.
+    pub python_stacks: bool,
+    /// Whether each call's whole native stack is kept.
+    pub native_stacks: bool,
 }
 
 /// Which markers go on a call's stream.

@@ -15,7 +15,9 @@ pub(super) fn find(job: &Job) -> Vec<Option<usize>> {
         job.records[record].history.shapes().any(|shape| shape.state == State::InFlight)
     };
     let has_calls_in_flight: Vec<bool> = (0..job.records.len()).map(has_any).collect();
-    for meeting in job.meetings.iter().filter(|meeting| !meeting.is_channel) {
+    for meeting in
+        job.meetings.iter().filter(|meeting| !meeting.is_channel && !meeting.is_replayed(job))
+    {
         let mut in_question = meeting
             .parties
             .iter()

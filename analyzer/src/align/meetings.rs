@@ -17,6 +17,15 @@ pub(crate) struct Meeting {
     pub(crate) is_channel: bool,
 }
 
+impl Meeting {
+    /// Whether graphs replay calls in it. One rank may then count a call that another replays.
+    pub(crate) fn is_replayed(&self, job: &Job) -> bool {
+        self.parties
+            .iter()
+            .any(|party| job.communicator(party.member).flags.contains(CommFlags::REPLAYED))
+    }
+}
+
 pub(crate) struct Party {
     pub(crate) member: Member,
     /// `None` if the record holds none of its calls.

@@ -43,6 +43,7 @@ pub(super) fn report(case: &mut Case<'_>) {
             })
             .peekable();
         let is_judgeable = !job.records[record].summary.unreliable
+            && !job.records[record].replays_graphs()
             && !failed::ended_in_error(&job.records[record]);
 
         if is_still && is_judgeable && witnessed.peek().is_some() {

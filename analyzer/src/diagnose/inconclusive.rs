@@ -102,6 +102,15 @@ fn doubt(case: &Case<'_>) -> Option<(String, &'static str)> {
             "others were waiting for {}, but nothing shows a fault there",
             phrases::ranks(&sorted(case.suspects.iter().copied()))
         );
+        let replays = |&rank: &Rank| {
+            job.record_index(rank).is_some_and(|record| job.records[record].replays_graphs())
+        };
+        if case.suspects.iter().any(replays) {
+            return Some((
+                summary,
+                "Look at these ranks first. They replay captured graphs, so they may be waiting in a call that no tracer sees.",
+            ));
+        }
         return Some(match ranks_where(&|record| !record.has_ended()) {
             None => (
                 summary,

@@ -192,6 +192,7 @@ impl<'a> Obstacles<'a> {
             let is_busy_elsewhere = |made: Made<'_>| {
                 made.call.state == State::InFlight
                     && !made.call.joins_previous
+                    && made.call.has_started() != Some(true)
                     && self.waiting.get(&made.rank).is_some_and(|&first| first < made.call.at)
             };
             dead::is_gone(job, party.member.record)

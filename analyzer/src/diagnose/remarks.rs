@@ -37,7 +37,19 @@ pub(super) fn of(job: &Job, findings: &[Finding]) -> Vec<String> {
         .into_iter()
         .filter(|(ranks, _)| !ranks.is_empty())
         .map(|(ranks, what)| format!("{} {what}", phrases::ranks(&ranks)));
-    on_ranks.chain(differing_versions(job)).chain(differing_settings(job)).collect()
+    on_ranks
+        .chain(of_recorders(job))
+        .chain(differing_versions(job))
+        .chain(differing_settings(job))
+        .collect()
+}
+
+fn of_recorders(job: &Job) -> impl Iterator<Item = String> {
+    let mut ranks_of: BTreeMap<&str, Vec<Rank>> = BTreeMap::new();
+    for (rank, record) in job.ranks() {
+        record.summary.remarks.iter().for_each(|text| ranks_of.entry(text).or_default().push(rank));
+    }
+    ranks_of.into_iter().map(|(text, ranks)| format!("on {}, {text}", phrases::ranks(&ranks)))
 }
 
 fn differing_versions(job: &Job) -> Vec<String> {

@@ -1,13 +1,13 @@
 //! `stalled`: every rank made the call, and it does not finish.
 
-use colltrace_trace::State;
+use colltrace_trace::{Op, State};
 
 use super::graph::Node;
 use super::obstacles::Cause;
 use super::waits::Wait;
 use super::{Case, describe};
 use crate::align::Job;
-use crate::report::{Confidence, Finding, Verdict, phrases, sorted};
+use crate::report::{Confidence, Finding, Section, Verdict, phrases, sorted};
 
 /// The evidence that singles a rank out: its device has stopped reporting, and the job stands still.
 pub(super) fn report_lagging_devices(case: &mut Case<'_>) {
@@ -46,23 +46,53 @@ pub(super) fn report(case: &mut Case<'_>) {
         .max_by_key(|edge| edge.wait.age);
     let Some(oldest) = oldest else { return };
 
-    let summary = format!(
-        "{} does not finish, though nobody is missing from it",
-        describe::call(job, oldest.wait.made)
-    );
-    let mut finding = Finding::new(Verdict::Stalled, Confidence::Low, summary);
-    graph.add_victims(
-        &mut finding,
-        &obstacles.into_iter().map(Node::Obstacle).collect::<Vec<_>>(),
-        true,
-    );
-    finding.advice = "The calls agree, so look below them: at the network, the devices and the library's own log.".into();
-    if finding.is_overdue {
-        finding.confidence = Confidence::High;
+    let unstarted: Vec<Wait<'_>> =
+        obstacles.iter().flat_map(|&at| never_started(case, at)).collect();
+    let mut finding = Finding::new(Verdict::Stalled, Confidence::Low, String::new());
+    if let Some(first) = unstarted.first() {
+        finding.culprits = sorted(unstarted.iter().map(|wait| wait.made.rank));
+        let (who, call) = (phrases::ranks(&finding.culprits), describe::call(job, first.made));
+        finding.summary = format!("the device of {who} never started {call}");
+        finding.advice =
+            format!("Look at what was queued before it on {who}, and for a device error there.");
+        let rows = describe::rows(job, unstarted.iter().map(|wait| (wait.made, 0)));
+        finding.evidence.push(Section { heading: "queued, but not started".into(), rows });
     } else {
+        let call = describe::call(job, oldest.wait.made);
+        finding.summary = format!("{call} does not finish, though nobody is missing from it");
+        finding.advice = "The calls agree, so look below them: at the network, the devices and the library's own log.".into();
+    }
+    finding.evidence.extend(library_errors(job));
+    let causes: Vec<Node> = obstacles.into_iter().map(Node::Obstacle).collect();
+    graph.add_victims(&mut finding, &causes, true);
+    if !finding.is_overdue {
         finding.advice += " The timeout had not run out, so the call may be merely slow.";
+    } else {
+        finding.confidence =
+            if unstarted.is_empty() { Confidence::High } else { Confidence::Medium };
     }
     case.add(finding);
+}
+
+/// The waits whose streams have not reached a call that other ranks' devices are in.
+fn never_started<'a>(case: &Case<'a>, obstacle: usize) -> Vec<Wait<'a>> {
+    let waits = case.graph.edges_into(obstacle).map(|edge| edge.wait);
+    let has_begun = waits.clone().any(|wait| wait.made.call.has_started() == Some(true));
+    let is_held_up = |wait: &Wait<'_>| {
+        wait.made.call.has_started() == Some(false)
+            && !case.job.records[wait.made.record].replays_graphs()
+    };
+    waits.filter(|wait| has_begun && is_held_up(wait)).collect()
+}
+
+/// The rank that sees such an error need not be its cause.
+fn library_errors(job: &Job) -> Option<Section> {
+    let errors =
+        job.records.iter().enumerate().filter_map(|(at, record)| {
+            Some((job.made(at, record.history.latest(Op::AsyncError)?), 0))
+        });
+    let rows = describe::rows(job, errors);
+    (!rows.is_empty()).then(|| Section { heading: "the library has reported errors".into(), rows })
 }
 
 /// Whether another record proves that the wait ended after its own record was taken.

@@ -151,7 +151,15 @@ fn is_communication(kind: OpKind) -> bool {
 /// `None` if the history is too short, or does not say when its calls ended.
 fn stretches(record: &Record) -> Option<[Stretch; STRETCHES]> {
     let history = &record.history;
-    if history.len() < MIN_CALLS || history.shapes().any(|shape| shape.state == State::Queued) {
+    // A marker alone tells how long a call was queued, which depends on how far its host runs ahead.
+    let is_untimed =
+        |flags: CallFlags| flags.contains(CallFlags::MARKED) && !flags.contains(CallFlags::TIMED);
+    if history.len() < MIN_CALLS
+        || record.replays_graphs()
+        || history
+            .shapes()
+            .any(|shape| shape.state == State::Queued || is_untimed(shape.call.flags))
+    {
         return None;
     }
     let mut stretches = [Stretch::default(); STRETCHES];

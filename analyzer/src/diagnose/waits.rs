@@ -106,6 +106,7 @@ pub(super) fn in_flight(job: &Job, at: usize) -> Vec<Wait<'_>> {
     let history = &job.records[at].history;
     let is_believed = job.lagging[at].is_none() && !job.records[at].has_finished();
     let calls = history.in_flight().filter(|call| is_believed && !job.has_abandoned(at, call.comm));
+    let is_marked = |call: &Traced<'_>| call.call.flags.contains(CallFlags::MARKED);
     // For each rank and stream: its last finished call, and the last of those that it is stuck in.
     let mut streams: FxHashMap<_, (Option<usize>, Option<usize>)> = FxHashMap::default();
     let waits = calls.map(|call| {
@@ -114,6 +115,7 @@ pub(super) fn in_flight(job: &Job, at: usize) -> Vec<Wait<'_>> {
             other.state == State::Finished
                 && other.call.stream == call.call.stream
                 && other.call.op.kind() != OpKind::Wait
+                && is_marked(other) == is_marked(&call)
         };
         let (last_finished, front) = streams
             .entry((made.rank, call.call.stream))

@@ -2,6 +2,7 @@
 
 mod discover;
 mod flight_recorder;
+mod merger;
 mod native;
 mod runs;
 mod symbols;

@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 
 use colltrace_trace::ring::{self, Areas, FoundRing, RingCopy};
-use colltrace_trace::{Event, Life, Process, ReadError, Reason, Summary, dump, places};
+use colltrace_trace::{Life, Process, ReadError, Reason, Summary, dump, places};
 use rayon::prelude::*;
 
+use super::merger::Merger;
 use super::{Input, Progress, about, symbols};
-use crate::model::{History, HistoryBuilder, Origin, Record};
+use crate::model::{History, Origin, Record};
 
 /// One file's view of one process. Its calls are read only if they turn out to be needed.
 pub(super) struct Source {
@@ -112,34 +113,4 @@ pub(super) fn into_records(
     warnings.extend(problems.into_iter().flatten());
     symbols::resolve(&mut records, warnings);
     records
-}
-
-/// Puts a summary's pending calls in their places among the settled ones.
-struct Merger<'a> {
-    history: HistoryBuilder,
-    pending: &'a [Event],
-}
-
-impl<'a> Merger<'a> {
-    fn new(summary: &'a Summary) -> Merger<'a> {
-        Merger { history: HistoryBuilder::default(), pending: &summary.pending }
-    }
-
-    #[inline(always)]
-    fn push(&mut self, event: Event) {
-        while let Some((earlier, rest)) =
-            self.pending.split_first().filter(|(pending, _)| pending.index < event.index)
-        {
-            self.history.push(earlier.clone());
-            self.pending = rest;
-        }
-        self.history.push(event);
-    }
-
-    fn finish(mut self) -> History {
-        for event in self.pending {
-            self.history.push(event.clone());
-        }
-        self.history.finish()
-    }
 }

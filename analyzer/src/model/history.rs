@@ -3,7 +3,7 @@
 use std::ops::Deref;
 
 use colltrace_trace::{
-    Awaited, Call, Direction, Event, Nanos, Op, OpKind, Serial, SiteId, Splits, State,
+    Awaited, Call, CallFlags, Direction, Event, Nanos, Op, OpKind, Serial, SiteId, Splits, State,
     UNKNOWN_STEP, WaitMode, agreement,
 };
 use rustc_hash::FxHashMap;
@@ -76,6 +76,7 @@ pub(crate) struct Traced<'a> {
     /// The track that numbers it.
     pub(crate) track: Option<usize>,
     pub(crate) seq: u64,
+    /// For a call that was timed on its device and has finished, when it began there.
     pub(crate) entered: Nanos,
     /// When it finished or, if that is unknown, returned.
     pub(crate) ended: Option<Nanos>,
@@ -90,6 +91,12 @@ impl Deref for Traced<'_> {
 }
 
 impl Traced<'_> {
+    /// Whether its stream has reached it, if a marker tells.
+    pub(crate) fn has_started(&self) -> Option<bool> {
+        let flags = self.call.flags;
+        flags.contains(CallFlags::TIMED).then(|| !flags.contains(CallFlags::NOT_STARTED))
+    }
+
     /// Such a probe stands in the history only to show that its rank is polling.
     pub(crate) fn is_missed_probe(&self) -> bool {
         self.call.op == Op::Probe && self.state == State::Posted
@@ -265,13 +272,13 @@ impl HistoryBuilder {
         HistoryBuilder { history, ..HistoryBuilder::default() }
     }
 
+    pub(crate) fn mark_step(&mut self, step: u64) {
+        self.history.marked_step = Some(step).filter(|&step| step != UNKNOWN_STEP);
+    }
+
     #[inline(always)]
     pub(crate) fn push(&mut self, event: Event) -> ShapeId {
         let Event { call, comm, site, thread, state, result, seq, batch, .. } = event;
-        if call.op == Op::Step {
-            self.history.marked_step = Some(call.count).filter(|&step| step != UNKNOWN_STEP);
-            return;
-        }
         let shape = Shape {
             call,
             comm,
@@ -311,7 +318,8 @@ impl HistoryBuilder {
         if state.is_pending() {
             self.history.pending.push((at, event.awaited));
         }
-        self.add_step(shape, seq, event.hash, event.entered, event.finished.or(event.returned));
+        let began = event.started.unwrap_or(event.entered);
+        self.add_step(shape, seq, event.hash, began, event.finished.or(event.returned));
         ShapeId(shape)
     }
 

@@ -4,7 +4,9 @@ mod history;
 
 use std::sync::Arc;
 
-use colltrace_trace::{CommState, Life, Nanos, Op, OpKind, Serial, SiteId, State, Summary};
+use colltrace_trace::{
+    CommFlags, CommState, Life, Nanos, Op, OpKind, Serial, SiteId, State, Summary,
+};
 pub(crate) use history::{History, HistoryBuilder, Lane, ShapeId, Traced};
 
 use crate::Rank;
@@ -77,6 +79,11 @@ impl Record {
 
     pub(crate) fn has_ended(&self) -> bool {
         matches!(self.summary.life, Life::Exited(_) | Life::Killed)
+    }
+
+    /// Whether its device runs calls that the trace does not hold, and may be waiting in one.
+    pub(crate) fn replays_graphs(&self) -> bool {
+        self.summary.communicators.iter().any(|comm| comm.flags.contains(CommFlags::REPLAYED))
     }
 
     /// The communicators that it aborted and then replaced, as a job that tolerates faults does.

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use colltrace_analyzer::report::Report;
-use colltrace_trace::{Call, DataType, Life, Nanos, Op, ReduceOp, Serial, Splits, State, hash};
+use colltrace_trace::{
+    Call, CallFlags, CommFlags, DataType, Life, Nanos, Op, ReduceOp, Serial, Splits, State, hash,
+};
 
 use crate::traces::{AGES, MILLISECOND, RankTrace, SECOND};
 
@@ -137,6 +139,16 @@ impl<'a> Pattern<'a> {
         {
             let sizes = |text: &str| text.split(' ').map(|size| size.parse().unwrap()).collect();
             match argument.split_once(' ').unwrap_or((argument, "")) {
+                ("captured", _) => {
+                    call.flags |= CallFlags::CAPTURED | CallFlags::NO_EFFECT;
+                    rank.trace.summary.communicators[comm as usize - 1].flags |=
+                        CommFlags::REPLAYED;
+                }
+                ("started", _) => call.flags |= CallFlags::MARKED | CallFlags::TIMED,
+                ("unstarted", _) => {
+                    call.flags |= CallFlags::MARKED | CallFlags::TIMED | CallFlags::NOT_STARTED
+                }
+                ("marked", _) => call.flags |= CallFlags::MARKED,
                 ("f64", _) => call.dtype = DataType::F64,
                 ("to" | "from" | "root", peer) => call.peer = peer.parse().unwrap(),
                 ("thread", id) => thread = id.parse().unwrap(),

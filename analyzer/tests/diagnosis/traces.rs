@@ -61,7 +61,8 @@ impl RankTrace {
     ) -> &mut Event {
         let (mut seq, mut hash) = (0, 0);
         let communicator = self.summary.communicators.get_mut((comm as usize).wrapping_sub(1));
-        match (communicator.filter(|_| state != State::Withdrawn), Direction::of(call.op)) {
+        let is_numbered = state != State::Withdrawn && !call.flags.contains(CallFlags::NO_EFFECT);
+        match (communicator.filter(|_| is_numbered), Direction::of(call.op)) {
             (Some(comm), Some(direction)) => {
                 let key = (call.peer, direction, call.tag);
                 let at = comm

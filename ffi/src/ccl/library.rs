@@ -64,14 +64,17 @@ impl Library {
 
     /// Ask only once there is a communicator: a library may load its runtime as late as that.
     #[inline]
-    pub(super) fn completion(&self, origin: Origin) -> Completion {
-        self.completion.get().copied().unwrap_or_else(|| self.find_completion(origin))
+    pub(super) fn completion(&self, context: &Context) -> Completion {
+        self.completion.get().copied().unwrap_or_else(|| self.find_completion(context))
     }
 
     #[cold]
-    fn find_completion(&self, origin: Origin) -> Completion {
+    fn find_completion(&self, context: &Context) -> Completion {
+        if !context.recorder.has_markers() {
+            return *self.completion.get_or_init(|| Completion::Unseen);
+        }
         // Finding it takes the loader's lock, so no other thread may be made to wait for that.
-        let found = (self.vendor.completion)(origin);
+        let found = (self.vendor.completion)(context.origin);
         *self.completion.get_or_init(|| found)
     }
 

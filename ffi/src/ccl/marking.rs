@@ -32,7 +32,7 @@ pub(super) fn ending(
     comm: Option<Comm>,
     call: &mut Call,
 ) -> Ending {
-    match library.completion(context.origin) {
+    match library.completion(context) {
         _ if call.flags.contains(CallFlags::NO_EFFECT) => Ending::AtOnce,
         Completion::OnReturn if call.stream == 0 && context.thread.group.batch() == 0 => {
             Ending::AtOnce

@@ -1,9 +1,9 @@
 //! Building what the tests run, once for each run of the tests.
 
-use std::collections::HashSet;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{LazyLock, Mutex};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
@@ -54,24 +54,31 @@ pub fn nvidia(path: &str) -> PathBuf {
         .expect("run scripts/test")
 }
 
-/// Compiles a program or library with debug information. `name` must tell apart all that differs.
-pub fn compile(compiler: &str, name: &str, arguments: &[&str]) -> PathBuf {
-    static BUILT: LazyLock<Mutex<HashSet<PathBuf>>> = LazyLock::new(Mutex::default);
-    let output = Path::new(env!("CARGO_TARGET_TMPDIR")).join("programs").join(name);
-    let mut built = BUILT.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
-    if !built.contains(&output) {
+/// A path among the files that `scripts/fetch-vendors` takes from vendors' packages.
+pub fn vendor_file(path: &str) -> PathBuf {
+    repository().join(".venv/vendors").join(path)
+}
+
+/// Makes a file or folder once. `name` must tell apart all that differs.
+fn once(name: &str, command: impl FnOnce(&Path) -> Command) -> PathBuf {
+    static BUILT: Mutex<BTreeMap<String, Arc<OnceLock<PathBuf>>>> = Mutex::new(BTreeMap::new());
+    let entry = BUILT.lock().unwrap().entry(name.into()).or_default().clone();
+    let make = || {
+        let output = Path::new(env!("CARGO_TARGET_TMPDIR")).join("programs").join(name);
         std::fs::create_dir_all(output.parent().unwrap()).unwrap();
+        succeed(command(&output).current_dir(repository()));
+        output
+    };
+    entry.get_or_init(make).clone()
+}
+
+/// Compiles a program or library with debug information.
+pub fn compile(compiler: &str, name: &str, arguments: &[&str]) -> PathBuf {
+    once(name, |output| {
         let mut command = Command::new(compiler);
-        succeed(
-            command
-                .current_dir(repository())
-                .args(["-g", "-Wall", "-Wextra", "-pthread", "-o"])
-                .arg(&output)
-                .args(arguments),
-        );
-        built.insert(output.clone());
-    }
-    output
+        command.args(["-g", "-Wall", "-Wextra", "-pthread", "-o"]).arg(output).args(arguments);
+        command
+    })
 }
 
 /// A program that is compiled against NVIDIA's own header, and linked to this `libnccl.so.2`.
@@ -93,16 +100,38 @@ pub fn with_nccl(source: &str, library: &Path, name: &str) -> PathBuf {
     )
 }
 
+/// The folder of one vendor's simulated libraries.
+pub fn simulator(vendor: &str) -> PathBuf {
+    // Iluvatar's library is known only by the name of its kit.
+    let name = if vendor == "iluvatar" { "corex" } else { vendor };
+    once(&format!("simulator/{name}"), |folder| {
+        let mut command = Command::new(repository().join("tests/simulator/build"));
+        command.arg(vendor).arg(folder);
+        command
+    })
+}
+
+/// A program for the libraries in `folder`. The other arguments are those of `tests/programs/build`.
+pub fn for_vendor(vendor: &str, program: &str, binding: &str, folder: &Path) -> PathBuf {
+    let includes = [nvidia("nccl/include"), nvidia("cu13/include")].into_iter().chain(
+        ["ascend", "ascend/third_party/hccl/inc", "ascend/third_party/acl/inc", "intel"]
+            .map(vendor_file),
+    );
+    let stem = Path::new(program).file_stem().unwrap().display();
+    once(&format!("{vendor}-{binding}/{stem}"), |output| {
+        let mut command = Command::new(repository().join("tests/programs/build"));
+        command.args([vendor, program, binding]).args([folder, output]);
+        command.env("VENDOR_INCLUDES", std::env::join_paths(includes).unwrap());
+        command
+    })
+}
+
+pub fn on_simulator_of(vendor: &str, program: &str, binding: &str) -> PathBuf {
+    for_vendor(vendor, program, binding, &simulator(vendor.trim_end_matches("-nccl")))
+}
+
 pub fn on_simulator(source: &str) -> PathBuf {
-    let files = std::fs::read_dir(repository().join("tests/simulator")).unwrap().flatten();
-    let sources: Vec<String> = files
-        .map(|file| file.path().display().to_string())
-        .filter(|path| path.ends_with(".c"))
-        .collect();
-    let mut arguments = vec!["-O2", "-shared", "-fPIC", "-Wl,-soname,libnccl.so.2"];
-    arguments.extend(sources.iter().map(String::as_str));
-    let simulator = compile("cc", "simulator/libnccl.so.2", &arguments);
-    with_nccl(source, &simulator, Path::new(source).file_stem().unwrap().to_str().unwrap())
+    on_simulator_of("nvidia", source, "linked")
 }
 
 /// The number of the line of `source` that has the comment `site: NAME`.

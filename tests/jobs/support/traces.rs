@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use colltrace_trace::{Communicator, Event, OpKind, Summary, dump};
+use colltrace_trace::ring::FoundRing;
+use colltrace_trace::{Communicator, Event, OpKind, Reason, Summary, dump};
 
 use super::Sandbox;
 
@@ -35,9 +36,18 @@ impl Sandbox {
         self.files("dumps", "-exit.dump").iter().map(|path| Trace::read(path)).collect()
     }
 
+    /// What the rings say now.
+    pub fn rings(&self) -> Vec<Summary> {
+        let rings =
+            self.files("shm", ".ring").into_iter().filter_map(|path| FoundRing::open(&path).ok());
+        rings
+            .filter_map(|ring| Some(ring.areas().snapshot(Reason::Ring, ring.life()).ok()?.summary))
+            .collect()
+    }
+
     /// Checks each rank's trace against the calls that the rank wrote down itself.
     #[track_caller]
-    pub fn assert_traces_are_as_expected(&self, ranks: usize) -> Vec<Trace> {
+    pub fn assert_traces_are_as_expected(&self, ranks: usize, has_details: bool) -> Vec<Trace> {
         let traces = self.traces();
         assert_eq!(traces.len(), ranks);
         for (rank, trace) in traces.iter().enumerate() {
@@ -53,17 +63,29 @@ impl Sandbox {
                     while events.next_if(|event| event.call.op.kind() == OpKind::Wait).is_some() {}
                     continue;
                 }
-                let Event { call, site, .. } =
-                    events.next().unwrap_or_else(|| panic!("rank {rank} lacks {line}"));
-                assert_eq!(
-                    format!("{} {} {} {}", call.op.name(), call.count, call.dtype, call.peer),
-                    line,
-                    "rank {rank}, line {number}"
-                );
-                assert_ne!(*site, 0);
+                let event = events.next().unwrap_or_else(|| panic!("rank {rank} lacks {line}"));
+                assert_eq!(describe(event, has_details), line, "rank {rank}, line {number}");
+                assert_ne!(event.site, 0);
             }
             assert_eq!(events.next(), None);
         }
         traces
     }
+}
+
+fn describe(event: &Event, has_details: bool) -> String {
+    let call = &event.call;
+    let mut line = format!("{} {} {} {}", call.op.name(), call.count, call.dtype, call.peer);
+    let splits = event.splits.clone().unwrap_or_default();
+    let listed = |sizes: &[u64]| sizes.iter().map(u64::to_string).collect::<Vec<_>>().join(",");
+    let details = [
+        ("reduce", call.reduce_op.to_string(), "none"),
+        ("send", listed(&splits.send), ""),
+        ("recv", listed(&splits.recv), ""),
+        ("stream", call.stream.to_string(), "0"),
+    ];
+    for (name, value, _) in details.iter().filter(|(_, value, none)| has_details && value != none) {
+        line += &format!(" {name}={value}");
+    }
+    line
 }

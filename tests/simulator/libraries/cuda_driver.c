@@ -60,6 +60,12 @@ int cuCtxSetCurrent(void *context)
     return COUNTED(sim_set_context(context));
 }
 
+int cuCtxGetDevice(int *device)
+{
+    *device = sim_current_device();
+    return IN_CONTEXT(DEVICE_SUCCESS);
+}
+
 int cuStreamGetCtx(void *stream, void **context)
 {
     return COUNTED(sim_stream_context(stream, context));

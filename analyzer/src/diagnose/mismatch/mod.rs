@@ -32,7 +32,7 @@ pub(super) struct Mismatch {
 pub(super) fn find(job: &Job) -> Vec<Mismatch> {
     let in_meeting = |(at, meeting): (usize, &Meeting)| {
         let (seq, divergence) = compare::first_divergence(job, meeting)?;
-        let finding = match divergence {
+        let mut finding = match divergence {
             Divergence::Calls(field, sides) => of_calls(job, meeting, seq, field, &sides),
             Divergence::Shift(sides) => of_shift(job, meeting, seq, &sides),
             Divergence::Totals { sent, expected } => of_totals(job, meeting, seq, sent, expected),
@@ -40,6 +40,17 @@ pub(super) fn find(job: &Job) -> Vec<Mismatch> {
             Divergence::Forgotten(sides) => of_forgotten(job, meeting, seq, &sides),
             Divergence::Ending(sides) => of_ending(job, meeting, seq, sides),
         };
+        if meeting.is_replayed(job) {
+            let is_stuck = |party: &Party| {
+                job.records[party.member.record].is_still()
+                    && job.call_of(party, seq).is_some_and(|made| !made.call.state.has_ended())
+            };
+            meeting.parties.iter().all(is_stuck).then_some(())?;
+            finding.suspects = sorted(finding.suspects.drain(..).chain(finding.culprits.drain(..)));
+            finding.confidence = Confidence::Low;
+            finding.advice +=
+                " Graphs replay calls on this group unseen, so the numbers may not line up.";
+        }
         let went_on = |party| {
             job.call_of(party, seq).is_some_and(|made| made.call.state == State::Finished)
                 && job.call_of(party, seq + 1).is_some()
