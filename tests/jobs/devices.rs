@@ -56,7 +56,7 @@ fn a_killed_rank_is_dead() {
 
 #[test]
 fn so_is_one_that_crashes_inside_the_library() {
-    assert!(check("crash", "dead", &[2]).to_string().contains("inside"));
+    assert!(check("crash", "dead", &[2]).to_string().contains("all_reduce #6 on group {2-3}"));
 }
 
 #[test]
@@ -81,7 +81,7 @@ fn one_process_may_hold_several_ranks() {
 
 #[test]
 fn streams_that_wait_for_each_other_in_two_orders_are_a_deadlock() {
-    check("cross_stream", "deadlock", &[2]);
+    assert!(check("cross_stream", "deadlock", &[2]).to_string().contains("#6 on group (2) {0-3}"));
     diagnose("nvidia", "timing", "cross_stream").assert_is("deadlock", &[2]);
 }
 
@@ -159,7 +159,8 @@ fn with_markers_off_the_runtime_is_never_called() {
         counts.map(|path| std::fs::read_to_string(path).unwrap()).collect::<String>()
     };
     assert_eq!(calls_to_runtime("on").matches("cuEventRecord 24\n").count(), 4);
-    assert_eq!(calls_to_runtime("off"), "");
+    // The job's own.
+    assert_eq!(calls_to_runtime("off"), "cudaSetDevice 1\n".repeat(4));
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use colltrace_trace::{CommFlags, Op, State};
+use colltrace_trace::{CommFlags, Event, Op, State};
 
 use crate::support::{Sandbox, Trace, build};
 
@@ -19,10 +19,14 @@ fn every_call(vendor: &str, library: &str, state: State) -> Vec<Trace> {
             traces[0].summary.libraries.iter().map(|it| &*it.name).collect();
         assert_eq!(names, [library].into());
         let [ours, theirs] = [0, 1].map(|rank| &traces[rank].summary.communicators[0]);
-        assert_eq!(
-            (ours.identity, ours.collectives, ours.hash),
-            (theirs.identity, theirs.collectives, theirs.hash)
-        );
+        assert_eq!(ours.identity, theirs.identity);
+        // Rank 0 alone makes a bad call, whose number is given back if the error is sure to be a refusal.
+        let is_in_doubt =
+            |event: &&Event| event.state == State::Failed && event.call.op == Op::AllReduce;
+        let in_doubt = traces[0].events.iter().filter(is_in_doubt).count() as u64;
+        assert_eq!(in_doubt != 0, ["ascend", "sunrise"].contains(&vendor));
+        assert_eq!(ours.collectives, theirs.collectives + in_doubt);
+        assert_eq!(ours.hash == theirs.hash, in_doubt == 0);
         for event in traces[1].events.iter().filter(|event| event.call.op == Op::AllReduce) {
             assert!(event.seq != 0 && event.state == state, "{binding}: {event:?}");
         }
@@ -63,7 +67,7 @@ fn ascend() {
     let traces = every_call("ascend", "HCCL", State::Finished);
     assert_are_shared(
         &traces,
-        &[("configured", [0, 1]), ("scalable", [0, 1]), ("table", [0, 1]), ("reversed", [1, 0])],
+        &[("configured", [1, 0]), ("scalable", [0, 1]), ("table", [0, 1]), ("reversed", [1, 0])],
     );
     // Its creation went unseen, so it has the name that the library gave it.
     let missed = traces[0].summary.communicators.iter().find(|comm| comm.name.starts_with("127."));

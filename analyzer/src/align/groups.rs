@@ -16,6 +16,8 @@ pub(crate) struct Group {
     /// Its place among the job's groups, and that of its meeting among the meetings.
     pub(crate) index: usize,
     pub(crate) name: String,
+    /// From 1, its place among the groups with the same name and members.
+    pub(crate) ordinal: u32,
     pub(crate) size: u32,
     /// By position.
     pub(crate) members: Vec<Member>,
@@ -131,6 +133,7 @@ pub(super) fn join(
                 .find(|name| !name.is_empty())
                 .cloned()
                 .unwrap_or_default(),
+            ordinal: 1,
             size: first.size,
             is_world: is_shared && (first.flags.contains(CommFlags::WORLD) || spans_the_job),
             roster: records[members[0].record]
@@ -142,5 +145,12 @@ pub(super) fn join(
             members,
         }
     });
-    groups.collect()
+    let mut groups: Vec<Group> = groups.collect();
+    let mut alike: FxHashMap<_, u32> = FxHashMap::default();
+    for group in &mut groups {
+        let count = alike.entry((group.name.clone(), group.known_ranks())).or_default();
+        *count += 1;
+        group.ordinal = *count;
+    }
+    groups
 }

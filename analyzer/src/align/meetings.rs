@@ -2,11 +2,11 @@
 //!
 //! A group's collectives are one meeting of all its members. A channel is a meeting of two.
 
-use colltrace_trace::{CallFlags, CommFlags, Direction};
+use colltrace_trace::{CallFlags, CommFlags, Direction, State};
 use rustc_hash::FxHashMap;
 
 use super::{Group, Job, Made, Member};
-use crate::model::{Lane, Traced};
+use crate::model::{History, Lane, Traced};
 
 pub(crate) struct Meeting {
     pub(crate) group: usize,
@@ -106,6 +106,7 @@ fn party(job: &Job, member: Member, channel: Option<(Direction, i32, i32)>) -> P
     let calls = record.history.track(track);
     let last_seen = calls.clone().next_back().map(|call| call.seq);
     let counted = match channel {
+        _ if went_on_after_error(&record.history, track) => None,
         None => (!comm.flags.contains(CommFlags::UNCOUNTED)).then_some(comm.collectives),
         Some(_) if comm.flags.contains(CommFlags::MISNUMBERED) => None,
         Some((direction, peer, tag)) => {
@@ -133,4 +134,13 @@ fn party(job: &Job, member: Member, channel: Option<(Direction, i32, i32)>) -> P
         launched,
         may_have_more: is_receiver && comm.flags.contains(CommFlags::WILDCARDS),
     }
+}
+
+/// Not every library's errors tell whether the call counted. MPI's always do.
+fn went_on_after_error(history: &History, track: Option<usize>) -> bool {
+    let is_in_doubt =
+        |state, flags: CallFlags| state == State::Failed && !flags.contains(CallFlags::LOOSE_TYPE);
+    history.has_failures()
+        && (history.track(track).skip_while(|call| !is_in_doubt(call.state, call.call.flags)))
+            .any(|call| matches!(call.state, State::Finished | State::Queued | State::InFlight))
 }

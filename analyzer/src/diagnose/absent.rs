@@ -5,7 +5,7 @@ use colltrace_trace::{CallFlags, Life, OpKind, State};
 use super::graph::Edge;
 use super::obstacles::Cause;
 use super::waits::Turn;
-use super::{Case, describe, failed};
+use super::{Case, describe, failed, unseen_waits};
 use crate::Rank;
 use crate::align::{Job, Made};
 use crate::report::phrases::{self, agreeing, counted};
@@ -43,8 +43,8 @@ pub(super) fn report(case: &mut Case<'_>) {
             })
             .peekable();
         let is_judgeable = !job.records[record].summary.unreliable
-            && !job.records[record].replays_graphs()
-            && !failed::ended_in_error(&job.records[record]);
+            && !failed::ended_in_error(&job.records[record])
+            && unseen_waits::doubt(case, rank).is_none();
 
         if is_still && is_judgeable && witnessed.peek().is_some() {
             let is_certain =
@@ -135,7 +135,8 @@ pub(super) fn finding(case: &Case<'_>, culprits: Vec<Rank>, is_by_elimination: b
     let mut finding =
         Finding::new(Verdict::Absent, Confidence::Medium, format!("{who} {omission}"));
     case.convict(&mut finding, culprits);
-    if finding.is_overdue && !is_by_elimination {
+    let is_device_unseen = unseen_waits::last_unseen_call(job, first).is_some();
+    if finding.is_overdue && !is_by_elimination && !is_device_unseen {
         finding.confidence = Confidence::High;
     }
 
@@ -158,6 +159,10 @@ pub(super) fn finding(case: &Case<'_>, culprits: Vec<Rank>, is_by_elimination: b
         " The other {} only waiting.",
         agreeing(victims, "rank is", &format!("{} are", counted(victims.len(), "rank")))
     );
+    if is_device_unseen {
+        finding.advice +=
+            " No marker shows that its last call finished, so look at its device too.";
+    }
     if !finding.is_overdue {
         finding.advice += " The timeout had not run out, so this may be mere slowness.";
     }

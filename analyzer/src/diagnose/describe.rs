@@ -20,6 +20,7 @@ const MAX_ROWS: usize = 4;
 pub(super) fn group(group: &Group) -> String {
     let known = group.known_ranks();
     let name = if group.name.is_empty() { "group" } else { &group.name };
+    let name = if group.ordinal > 1 { &format!("{name} ({})", group.ordinal) } else { name };
     match (group.size as usize).saturating_sub(known.len()) {
         0 => format!("{name} {{{}}}", phrases::ranges(&known)),
         unknown => format!("{name} {{{} and {unknown} unknown}}", phrases::ranges(&known)),
@@ -206,13 +207,15 @@ fn standing(job: &Job, rank: Rank) -> Option<Section> {
     let record = &job.records[last.record];
     let is_inside = last.call.state == State::Entered;
     let silence = duration(record.silence());
-    let (who, last) = match job.lagging[last.record] {
+    // One that died had no time to see its last calls finish.
+    let lagging = job.lagging[last.record].filter(|_| record.is_still() || !record.has_ended());
+    let (who, last) = match lagging {
         Some(at) => (format!("rank {rank}"), job.made(last.record, record.history.get(at))),
         None if job.is_dated() => (process(rank, record), last),
         None => (format!("rank {rank}"), last),
     };
     let how = match record.summary.life {
-        _ if job.lagging[last.record].is_some() => {
+        _ if lagging.is_some() => {
             "has stopped seeing its calls finish, though its peers finished them".into()
         }
         _ if !job.is_dated() => "was alive, and waits in no call".into(),
@@ -226,7 +229,7 @@ fn standing(job: &Job, rank: Rank) -> Option<Section> {
         Life::Killed if is_inside => format!("had been in one call for {silence} when it ended"),
         Life::Killed => format!("had made no call for {silence} when it ended"),
     };
-    let label = match (job.lagging[last.record], is_inside) {
+    let label = match (lagging, is_inside) {
         (Some(_), _) => "since",
         (None, true) => "inside",
         (None, false) => "last call",

@@ -97,6 +97,16 @@ pub(super) fn report_errors(case: &mut Case<'_>) {
     add(case, &errors, is_alone.then_some(Confidence::Medium), summary, advice.into());
 }
 
+/// The errors that belong to no call. A rank that sees one need not be its cause.
+pub(super) fn library_errors(job: &Job) -> Option<Section> {
+    let errors =
+        job.records.iter().enumerate().filter_map(|(at, record)| {
+            Some((job.made(at, record.history.latest(Op::AsyncError)?), 0))
+        });
+    let rows = describe::rows(job, errors);
+    (!rows.is_empty()).then(|| Section { heading: "the library has reported errors".into(), rows })
+}
+
 fn follows_a_death(job: &Job, record: usize) -> bool {
     let rank = job.ranks_of_record[record][0];
     (0..job.records.len())

@@ -3,7 +3,7 @@
 use colltrace_trace::{Life, State};
 
 use super::obstacles::Cause;
-use super::{Case, dead, describe, waits};
+use super::{Case, dead, describe, failed, unseen_waits, waits};
 use crate::Rank;
 use crate::model::Record;
 use crate::report::phrases::{self, counted};
@@ -42,6 +42,7 @@ pub(super) fn report(case: &mut Case<'_>) {
         }));
     }
     finding.evidence = describe::standings(job, &finding.suspects);
+    finding.evidence.extend(failed::library_errors(job));
     if let Some(longest) = graph.edges.iter().map(|edge| edge.wait.age).max() {
         let rows = describe::rows(
             job,
@@ -102,14 +103,9 @@ fn doubt(case: &Case<'_>) -> Option<(String, &'static str)> {
             "others were waiting for {}, but nothing shows a fault there",
             phrases::ranks(&sorted(case.suspects.iter().copied()))
         );
-        let replays = |&rank: &Rank| {
-            job.record_index(rank).is_some_and(|record| job.records[record].replays_graphs())
-        };
-        if case.suspects.iter().any(replays) {
-            return Some((
-                summary,
-                "Look at these ranks first. They replay captured graphs, so they may be waiting in a call that no tracer sees.",
-            ));
+        if let Some(advice) = case.suspects.iter().find_map(|&rank| unseen_waits::doubt(case, rank))
+        {
+            return Some((summary, advice));
         }
         return Some(match ranks_where(&|record| !record.has_ended()) {
             None => (

@@ -16,6 +16,7 @@ mod replay;
 mod stalled;
 mod steps;
 mod straggler;
+mod unseen_waits;
 mod waits;
 
 use rustc_hash::FxHashSet;

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use colltrace_trace::Op;
+
 use crate::Rank;
 use crate::align::Job;
 use crate::model::Record;
@@ -28,9 +30,17 @@ pub(super) fn of(job: &Job, findings: &[Finding]) -> Vec<String> {
         ),
         (
             ranks_where(&|record| {
-                !has_failed && record.history.shapes().any(|shape| shape.result != 0)
+                !has_failed
+                    && record
+                        .history
+                        .shapes()
+                        .any(|shape| shape.result != 0 && shape.call.op != Op::AsyncError)
             }),
             "got an error from a call",
+        ),
+        (
+            ranks_where(&|record| !has_failed && record.history.latest(Op::AsyncError).is_some()),
+            "got an asynchronous error from the library",
         ),
     ];
     let on_ranks = on_ranks

@@ -1,11 +1,11 @@
 //! `stalled`: every rank made the call, and it does not finish.
 
-use colltrace_trace::{Op, State};
+use colltrace_trace::State;
 
 use super::graph::Node;
 use super::obstacles::Cause;
 use super::waits::Wait;
-use super::{Case, describe};
+use super::{Case, describe, failed};
 use crate::align::Job;
 use crate::report::{Confidence, Finding, Section, Verdict, phrases, sorted};
 
@@ -62,7 +62,7 @@ pub(super) fn report(case: &mut Case<'_>) {
         finding.summary = format!("{call} does not finish, though nobody is missing from it");
         finding.advice = "The calls agree, so look below them: at the network, the devices and the library's own log.".into();
     }
-    finding.evidence.extend(library_errors(job));
+    finding.evidence.extend(failed::library_errors(job));
     let causes: Vec<Node> = obstacles.into_iter().map(Node::Obstacle).collect();
     graph.add_victims(&mut finding, &causes, true);
     if !finding.is_overdue {
@@ -83,16 +83,6 @@ fn never_started<'a>(case: &Case<'a>, obstacle: usize) -> Vec<Wait<'a>> {
             && !case.job.records[wait.made.record].replays_graphs()
     };
     waits.filter(|wait| has_begun && is_held_up(wait)).collect()
-}
-
-/// The rank that sees such an error need not be its cause.
-fn library_errors(job: &Job) -> Option<Section> {
-    let errors =
-        job.records.iter().enumerate().filter_map(|(at, record)| {
-            Some((job.made(at, record.history.latest(Op::AsyncError)?), 0))
-        });
-    let rows = describe::rows(job, errors);
-    (!rows.is_empty()).then(|| Section { heading: "the library has reported errors".into(), rows })
 }
 
 /// Whether another record proves that the wait ended after its own record was taken.

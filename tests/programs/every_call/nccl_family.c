@@ -153,6 +153,8 @@ static void configured_and_split(void)
     CHECK(LIB(CommInitRankConfig)(&comm, RANKS, id, rank, named("non-blocking", false)) == ncclInProgress);
     await(comm), use_non_blocking(comm);
 
+    /* The parameters of MetaX's split are not public, so it is not wrapped. */
+#if !VENDOR_metax
     /* A split that gives a rank no communicator still counts on it. */
     expect_bare("comm_split");
     CHECK(!LIB(CommSplit)(world, rank ? 0 : NCCL_SPLIT_NOCOLOR, 0, &comm, NULL));
@@ -166,6 +168,7 @@ static void configured_and_split(void)
     expect_bare("comm_split");
     CHECK(LIB(CommSplit)(world, 0, 0, &comm, named("late", false)) == ncclInProgress);
     await(world), use_non_blocking(comm);
+#endif
 
     int devices[RANKS] = {4, 6}, device;
     Stream streams[RANKS] = {new_stream(devices[0]), new_stream(devices[1])};

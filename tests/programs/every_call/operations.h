@@ -269,11 +269,14 @@ static inline void try_out(Comm comm, int size, int rank_in_it)
     RUN(LIB(AllReduce)(in, out, 1, FLOAT, OP(SUM), comm, stream));
 }
 
-/* Makes a collective on a communicator whose two ranks are both in this process. */
+/* Makes a collective on a communicator whose two ranks are in this process, on devices 4 and 6. */
 static inline void try_out_locally(Comm comms[RANKS], Stream streams[RANKS])
 {
     CHECK(!LIB(GroupStart)());
     for (int member = 0; member < RANKS; member++) {
+#if VENDOR_ascend
+        use_device(member ? 6 : 4);
+#endif
         check_membership(comms[member], RANKS, member);
         write_start("all_reduce", 1, FLOAT, NO_PEER, SUM);
         write_end(streams[member]);

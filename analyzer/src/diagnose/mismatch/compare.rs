@@ -128,7 +128,9 @@ fn first_difference(
 
 fn message_difference(send: Traced<'_>, recv: Traced<'_>) -> Option<Field> {
     let (sent, expected) = (send.call.bytes(), recv.call.bytes());
-    if (send.call.flags | recv.call.flags).contains(CallFlags::OP_ONLY) {
+    let have_unknown_sizes = send.call.dtype != recv.call.dtype
+        && [send, recv].iter().any(|end| end.call.dtype.bytes().is_none());
+    if have_unknown_sizes || (send.call.flags | recv.call.flags).contains(CallFlags::OP_ONLY) {
         None
     } else if recv.call.flags.contains(CallFlags::AT_MOST) {
         // A receive that succeeded had room, whatever order several threads sent in.

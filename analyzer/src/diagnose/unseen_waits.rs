@@ -1,0 +1,68 @@
+//! Signs that a rank which seems to wait for nothing is waiting for its own device.
+//!
+//! Without markers, a host that has stopped looks the same whether it is stuck in its own code or
+//! behind a call that all have made and that does not finish.
+
+use colltrace_trace::{Nanos, State};
+
+use super::{Case, describe};
+use crate::Rank;
+use crate::align::{Job, Made};
+
+/// How many of the latest pauses at a place tell what is usual there.
+const SAMPLES: usize = 9;
+const MIN_SAMPLES: usize = 3;
+/// A wait for a device lasts at least this much longer than going straight on.
+const MIN_WAIT: Nanos = 20_000;
+const MIN_RATIO: Nanos = 4;
+
+/// Why `rank` may be waiting, as advice for the user.
+pub(super) fn doubt(case: &Case<'_>, rank: Rank) -> Option<&'static str> {
+    let job = case.job;
+    if job.records[job.record_index(rank)?].replays_graphs() {
+        return Some(
+            "Look at these ranks first. They replay captured graphs, so they may be waiting in a call that no tracer sees.",
+        );
+    }
+    let last = last_unseen_call(job, rank)?;
+    let parties = &job.meetings[job.attendance(last.record, last.call)?.0].parties;
+    let others = parties.iter().filter(|party| party.member.record != last.record);
+    let partners = others.filter_map(|party| job.call_of(party, last.call.seq));
+    partners.clone().next()?;
+
+    let has_stopped_there = |made: Made<'_>| {
+        case.graph.edges_from(made.rank).is_empty()
+            && last_unseen_call(job, made.rank).is_some_and(|last| last.call.at == made.call.at)
+    };
+    let own_pause = usual_pause_after(job, last);
+    let goes_straight_on = |made| {
+        let pauses = own_pause.zip(usual_pause_after(job, made));
+        pauses.is_some_and(|(own, theirs)| {
+            own >= theirs.saturating_mul(MIN_RATIO).saturating_add(MIN_WAIT)
+        })
+    };
+    (partners.clone().all(has_stopped_there) || partners.clone().all(goes_straight_on)).then_some(
+        "Look at these ranks first. They may be waiting for their last calls, which no device marker follows.",
+    )
+}
+
+/// The rank's last call, if it went to a device and nothing tells whether it finished.
+pub(super) fn last_unseen_call(job: &Job, rank: Rank) -> Option<Made<'_>> {
+    describe::last_call(job, rank).filter(|last| last.call.state == State::Queued)
+}
+
+/// The median time from a call like this one to its process's next.
+fn usual_pause_after(job: &Job, made: Made<'_>) -> Option<Nanos> {
+    let history = &job.records[made.record].history;
+    let earlier = history.track(made.call.track).rev().filter(|call| call.at < made.call.at);
+    let alike = earlier.filter(|call| call.site == made.call.site).take(SAMPLES);
+    let mut pauses: Vec<Nanos> = alike
+        .filter_map(|call| {
+            // A group's members all have the time of its start, and its end is a call of its own.
+            let next = (call.at + 1..history.len()).find(|&at| !history.get(at).joins_previous)?;
+            Some(history.get(next).entered.saturating_sub(history.get(next - 1).ended?))
+        })
+        .collect();
+    pauses.sort_unstable();
+    (pauses.len() >= MIN_SAMPLES).then(|| pauses[pauses.len() / 2])
+}
