@@ -3,10 +3,9 @@
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <time.h>
 
 #include "simulator.h"
+#include "timing.h"
 
 /* A round laps the default ring a dozen times. */
 enum { CALLS = 200000, ROUNDS = 101, GROUP = 8 };
@@ -27,14 +26,6 @@ typedef struct {
 } Case;
 
 static ncclComm_t comm;
-
-static void read_clock(const Library *unused)
-{
-    (void)unused;
-    struct timespec time;
-    for (int i = 0; i < CALLS; i++)
-        clock_gettime(CLOCK_MONOTONIC, &time);
-}
 
 static void all_reduce(const Library *library)
 {
@@ -61,19 +52,10 @@ static void grouped_sends(const Library *library)
 
 static double nanoseconds_per_call(Workload *workload, const Library *library)
 {
-    struct timespec start, end;
-    clock_gettime(CLOCK_MONOTONIC, &start);
+    double start = now_ns();
     workload(library);
-    clock_gettime(CLOCK_MONOTONIC, &end);
-    return ((end.tv_sec - start.tv_sec) * 1e9 + (end.tv_nsec - start.tv_nsec)) / CALLS;
+    return (now_ns() - start) / CALLS;
 }
-
-static int ascending(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-static void sort(double *values) { qsort(values, ROUNDS, sizeof *values, ascending); }
 
 #define LOOK_UP(find, ...)                                                                   \
     {find(handle, "ncclAllReduce", ##__VA_ARGS__), find(handle, "ncclSend", ##__VA_ARGS__), \
@@ -100,7 +82,7 @@ int main(void)
     enum { CASES = sizeof cases / sizeof *cases };
     double clock[ROUNDS];
     for (int round = 0; round < ROUNDS; round++) {
-        clock[round] = nanoseconds_per_call(read_clock, NULL);
+        clock[round] = clock_read_ns(CALLS);
         for (int i = 0; i < CASES; i++) {
             cases[i].traced[round] = nanoseconds_per_call(cases[i].workload, traced[i]);
             cases[i].bare[round] = nanoseconds_per_call(cases[i].workload, &bare);
@@ -109,12 +91,12 @@ int main(void)
 
     /* Other work on the machine only ever adds time, so the limit applies to the best rounds. */
     int is_over = 0;
-    sort(clock);
+    sort(clock, ROUNDS);
     printf("%-28s %19s %19s\n", "", "best round", "median round");
     printf("%-28s %8.1f ns %16.1f ns\n", "one clock_gettime", clock[0], clock[ROUNDS / 2]);
     for (Case *each = cases; each < cases + CASES; each++) {
-        sort(each->traced);
-        sort(each->bare);
+        sort(each->traced, ROUNDS);
+        sort(each->bare, ROUNDS);
         double best = each->traced[0] - each->bare[0];
         double median = each->traced[ROUNDS / 2] - each->bare[ROUNDS / 2];
         printf("%-28s %8.1f ns  %.2f x %8.1f ns  %.2f x\n", each->name, best, best / clock[0],

@@ -40,9 +40,26 @@ impl Library {
     /// The one that the real function is in.
     #[inline(always)]
     pub(crate) fn of(family: &'static Family, origin: Origin) -> &'static Library {
-        known()
-            .find(|known| known.extent.contains(&origin.real) && std::ptr::eq(known.family, family))
-            .unwrap_or_else(|| Library::add(family, origin))
+        Library::find(family, origin).unwrap_or_else(|| Library::add(family, origin))
+    }
+
+    /// The same, if it is known already that nothing shows the end of its calls.
+    #[inline(always)]
+    pub(super) fn if_unfollowed(
+        family: &'static Family,
+        origin: Origin,
+    ) -> Option<&'static Library> {
+        Library::find(family, origin)
+            .filter(|it| matches!(it.completion.get(), Some(Completion::Unseen)))
+    }
+
+    #[inline(always)]
+    fn find(family: &'static Family, origin: Origin) -> Option<&'static Library> {
+        let mut library = KNOWN.load()?;
+        while !(library.extent.contains(&origin.real) && std::ptr::eq(library.family, family)) {
+            library = library.next?;
+        }
+        Some(library)
     }
 
     /// One that a racing thread overwrites is merely found again.

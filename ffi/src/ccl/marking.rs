@@ -54,6 +54,11 @@ pub(super) fn ending(
 }
 
 impl Ending {
+    #[inline(always)]
+    pub(super) fn unfollowed(call: &Call) -> Ending {
+        if call.flags.contains(CallFlags::NO_EFFECT) { Ending::AtOnce } else { Ending::Unseen }
+    }
+
     /// The state of a launched call that gets no marker.
     #[inline]
     pub(super) fn state(self) -> State {

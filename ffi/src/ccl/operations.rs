@@ -4,7 +4,7 @@ use std::ffi::c_int;
 
 use colltrace_recorder::{Comm, OpenCall};
 use colltrace_trace::ring::SplitsRef;
-use colltrace_trace::{Call, CallFlags, Op, OpKind};
+use colltrace_trace::{Call, CallFlags, Op, OpKind, State};
 
 use super::library::Library;
 use super::marking::{self, Ending, Unmarked};
@@ -23,6 +23,7 @@ pub(crate) struct Describer<'a> {
 }
 
 impl Describer<'_> {
+    #[inline(always)]
     fn numbers(&self) -> &Numbers {
         &self.library.numbers
     }
@@ -86,38 +87,64 @@ impl Describer<'_> {
     }
 }
 
-/// Traces one operation. All wrappers share this copy of the hot path.
-#[inline(never)]
+/// Traces one operation. Each wrapper has its own copy of the path without markers, with its
+/// constants folded in: a shared one costs half as much again.
+#[inline(always)]
 pub(crate) fn launch(
     intercepted: Intercepted<'_>,
     family: &'static Family,
-    (handle, stream): (Opaque, Opaque),
-    describe: &dyn Fn(&mut Describer<'_>) -> Call,
+    place: (Opaque, Opaque),
+    describe: impl Fn(&mut Describer<'_>) -> Call,
 ) -> c_int {
+    let Some(library) = Library::if_unfollowed(family, intercepted.origin) else {
+        return launch_and_follow(intercepted, family, place, &{ describe });
+    };
     intercepted.trace(
         #[inline(always)]
         |context| {
-            let library = Library::of(family, context.origin);
-            let (call, ending) = enter(context, library, (handle, stream), describe);
-            let is_alone = context.thread.group.batch() == 0;
-            let target = ending.target().filter(|_| is_alone);
-            let start = target.and_then(|target| context.recorder.mark_start(target, false));
-            Some((library, call, ending, start))
+            Some(enter(context, library, place, describe, |_, call| Ending::unfollowed(call)))
         },
         #[inline(always)]
-        |context, (library, call, ending, start), result| {
-            let group = &context.thread.group;
-            match ending {
-                _ if library.numbers.is_error(result) => library.numbers.end(call, result),
-                _ if group.batch() != 0 => group.add(call, group::Role::Operation(ending)),
-                Ending::AtMarker(target) if result == SUCCESS => {
-                    context.recorder.mark_end(target, false, start, 1, [call].into_iter())
-                }
-                Ending::AtMarker(target) => group.defer(vec![Unmarked { call, target, start }]),
-                _ => call.end(library.numbers.state_after(result, ending.state()), 0),
+        |context, (call, ending), result| leave(context, library, call, ending, result),
+    )
+}
+
+#[inline(never)]
+fn launch_and_follow(
+    intercepted: Intercepted<'_>,
+    family: &'static Family,
+    place: (Opaque, Opaque),
+    describe: &dyn Fn(&mut Describer<'_>) -> Call,
+) -> c_int {
+    intercepted.trace(
+        |context| {
+            let library = Library::of(family, context.origin);
+            let (call, ending) = enter_and_aim(context, library, place, describe);
+            let target = ending.target().filter(|_| context.thread.group.batch() == 0);
+            let start = target.and_then(|target| context.recorder.mark_start(target, false));
+            Some((library, call, ending, target, start))
+        },
+        |context, (library, call, ending, target, start), result| match target
+            .filter(|_| !library.numbers.is_error(result))
+        {
+            Some(target) if result == SUCCESS => {
+                context.recorder.mark_end(target, false, start, 1, [call].into_iter())
             }
+            Some(target) => context.thread.group.defer(vec![Unmarked { call, target, start }]),
+            None => leave(context, library, call, ending, result),
         },
     )
+}
+
+/// For a call that gets no marker now.
+#[inline(always)]
+fn leave(context: &Context, library: &Library, call: OpenCall, ending: Ending, result: c_int) {
+    let group = &context.thread.group;
+    match () {
+        _ if library.numbers.is_error(result) => library.numbers.end(call, result),
+        _ if group.batch() != 0 => group.add(call, group::Role::Operation(ending)),
+        _ => call.end(if result == SUCCESS { ending.state() } else { State::Queued }, 0),
+    }
 }
 
 /// Traces a call that launches `count` operations together, as a group of them.
@@ -133,7 +160,8 @@ pub(crate) fn launch_batch(
             let library = Library::of(family, context.origin);
             group::open(context);
             for item in 0..count {
-                let (call, ending) = enter(context, library, place, &|it| describe(it, item));
+                let (call, ending) =
+                    enter_and_aim(context, library, place, &|it| describe(it, item));
                 context.thread.group.add(call, group::Role::Operation(ending));
             }
             Some((library, group::enter_end(context, Op::GroupEnd)))
@@ -147,22 +175,30 @@ pub(crate) fn launch_batch(
     )
 }
 
+fn enter_and_aim(
+    context: &Context,
+    library: &'static Library,
+    place @ (handle, _): (Opaque, Opaque),
+    describe: &dyn Fn(&mut Describer<'_>) -> Call,
+) -> (OpenCall, Ending) {
+    enter(context, library, place, describe, |comm, call| match handle {
+        0 => Ending::Unseen,
+        _ => marking::ending(context, library, comm, call),
+    })
+}
+
 #[inline(always)]
 fn enter(
     context: &Context,
     library: &'static Library,
     (handle, stream): (Opaque, Opaque),
-    describe: &dyn Fn(&mut Describer<'_>) -> Call,
+    describe: impl FnOnce(&mut Describer<'_>) -> Call,
+    ending: impl FnOnce(Option<Comm>, &mut Call) -> Ending,
 ) -> (OpenCall, Ending) {
     let comm = creation::communicator(context, library, handle);
     let mut describer = Describer { context, library, comm, splits: SplitsRef::default() };
-    let mut call = describe(&mut describer);
-    call.stream = stream as u64;
-    let ending = if handle == 0 {
-        Ending::Unseen
-    } else {
-        marking::ending(context, library, comm, &mut call)
-    };
+    let mut call = Call { stream: stream as u64, ..describe(&mut describer) };
+    let ending = ending(comm, &mut call);
     let caller = context.thread.group.caller(context);
     (context.recorder.enter(caller, comm, &call, describer.splits), ending)
 }
@@ -187,7 +223,7 @@ pub(crate) unsafe fn launch_uneven(
     let identify = || Some(Library::of(family, intercepted.origin).vendor);
     let is_known =
         harmlessly(Thread::current(), identify).is_some_and(|it| std::ptr::eq(it, vendor));
-    launch(intercepted, family, if is_known { (comm, stream) } else { (0, 0) }, &|it| {
+    launch_and_follow(intercepted, family, if is_known { (comm, stream) } else { (0, 0) }, &|it| {
         let [send, recv] = [send_counts, recv_counts].map(|counts| (counts as _, dtype as c_int));
         // SAFETY: the caller vouches for them. Without a communicator, neither is read.
         unsafe { it.set_counts(send, recv) };

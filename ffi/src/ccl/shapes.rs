@@ -46,7 +46,7 @@ macro_rules! operation {
             fn $name($($argument: $type,)* comm: usize, stream: usize, $($extra: usize)?) |intercepted| {
                 #[allow(unused_imports)]
                 use colltrace_trace::{Call, Op};
-                $crate::ccl::operations::launch(intercepted, &FAMILY, (comm, stream), &|$it| $call)
+                $crate::ccl::operations::launch(intercepted, &FAMILY, (comm, stream), #[inline(always)] move |$it| $call)
             };
         )*}
     };
