@@ -6,7 +6,7 @@
 ncclResult_t ncclCommInitRank(ncclComm_t *out, int nranks, ncclUniqueId id, int rank)
 {
     /* Every handle is a new one, as if the allocator never reused an address. */
-    static uintptr_t last_handle = 0x10000;
+    static _Atomic uintptr_t last_handle = 0x10000;
     *out = (ncclComm_t)(last_handle += 64);
     return ncclSuccess;
 }

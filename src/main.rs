@@ -5,6 +5,8 @@
 mod analyze;
 mod doctor;
 mod dump;
+mod generate;
+mod library;
 mod progress;
 mod run;
 mod text;
@@ -32,6 +34,8 @@ enum Command {
     Dump(dump::Arguments),
     Analyze(analyze::Arguments),
     Doctor(doctor::Arguments),
+    Library(library::Arguments),
+    Generate(generate::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -40,6 +44,8 @@ fn main() -> ExitCode {
         Command::Dump(arguments) => dump::run(arguments),
         Command::Analyze(arguments) => analyze::run(arguments),
         Command::Doctor(arguments) => doctor::run(arguments),
+        Command::Library(arguments) => library::run(arguments),
+        Command::Generate(arguments) => generate::run(arguments),
     };
     outcome.unwrap_or_else(|error| {
         say(format_args!("{error:#}"));

@@ -9,7 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::run::library;
+use crate::library;
 
 /// One program, from an `exec` to the next. Paths are as the loader was given them.
 #[derive(Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

@@ -8,7 +8,8 @@ use colltrace_trace::Settings;
 
 use super::answer::Answer;
 use super::binary::{Binary, Functions};
-use crate::run::library;
+use crate::library;
+use crate::run::preload;
 
 /// A `libcolltrace.so` that the loader accepts.
 pub(super) struct Tracer {
@@ -41,7 +42,7 @@ impl Tracer {
 fn try_loading(path: &std::path::Path) -> anyhow::Result<()> {
     let mut command = Command::new(std::env::current_exe()?);
     let output =
-        command.arg("--version").env(library::PRELOAD, path).env_remove("LD_DEBUG").output()?;
+        command.arg("--version").env(preload::PRELOAD, path).env_remove("LD_DEBUG").output()?;
     match String::from_utf8_lossy(&output.stderr).lines().next() {
         Some(complaint) => bail!("{complaint}"),
         None if !output.status.success() => bail!("a program ended with {}", output.status),

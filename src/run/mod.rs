@@ -1,6 +1,6 @@
 //! `colltrace run`: the job under the preload, with its signals and exit status its own.
 
-pub(crate) mod library;
+pub(crate) mod preload;
 pub(crate) mod signals;
 mod tree;
 mod watch;
@@ -108,8 +108,8 @@ pub(crate) fn new_id() -> String {
 pub(crate) fn traced(command: &[OsString], id: &str) -> anyhow::Result<Command> {
     let mut job = Command::new(&command[0]);
     job.args(&command[1..])
-        .env(library::PRELOAD, library::preload_list()?)
-        .env(library::SANITIZER_OPTIONS, library::sanitizer_options())
+        .env(preload::PRELOAD, preload::preload_list()?)
+        .env(preload::SANITIZER_OPTIONS, preload::sanitizer_options())
         .env(places::RUN_VARIABLE, id);
     Ok(job)
 }
