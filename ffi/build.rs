@@ -6,7 +6,6 @@ fn main() {
     // A preloaded copy then serves a program that links another, and no call is recorded by both.
     println!("cargo::rustc-link-arg-cdylib=-Wl,-soname,libcolltrace.so");
     // The addresses of our own functions must not be taken over by another preload.
-    println!("cargo::rustc-link-arg-cdylib=-Wl,-Bsymbolic-functions");
-    println!("cargo::rustc-link-arg-cdylib=-Wl,-z,start-stop-visibility=hidden");
+    println!("cargo::rustc-link-arg-cdylib=-Wl,-Bsymbolic");
     println!("cargo::rerun-if-changed=build.rs");
 }

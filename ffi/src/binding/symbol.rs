@@ -49,6 +49,9 @@ impl Route {
     }
 }
 
+// Otherwise some linkers export the array's bounds.
+std::arch::global_asm!(".hidden __start_colltrace_symbols", ".hidden __stop_colltrace_symbols");
+
 impl Symbol {
     pub(crate) const fn new(name_with_zero: &'static str, wrapper: *const ()) -> Symbol {
         assert!(CStr::from_bytes_with_nul(name_with_zero.as_bytes()).is_ok());
