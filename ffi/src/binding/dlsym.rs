@@ -58,10 +58,11 @@ fn look_up(symbol: &Symbol, handle: *mut c_void, caller: usize) -> Option<usize>
         } else {
             loader::behind_us(name)
         };
-        match real.or_else(|| loader::look_up_loudly(libc::RTLD_NEXT, name)) {
-            Some(real) => real,
-            None => return Some(0),
-        }
+        let Some(real) = real.or_else(|| loader::behind_us(name)) else {
+            // Old releases of glibc leave no error after a search with RTLD_NEXT, so this one must fail.
+            return Some(loader::look_up_loudly(loader::pin(c"libc.so.6")?, name).unwrap_or(0));
+        };
+        real
     } else {
         found
     };

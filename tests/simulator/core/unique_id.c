@@ -2,13 +2,14 @@
  * anywhere on its way here, as by a wrapper that passes it wrongly, is refused. */
 #include "internal.h"
 
-#include <sys/random.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 /* From the kernel, since a generator's state would repeat in forked children. */
 uint64_t sim_name_random(void)
 {
     uint64_t name;
-    if (getrandom(&name, sizeof name, 0) != sizeof name)
+    if (syscall(SYS_getrandom, &name, sizeof name, 0) != sizeof name)
         abort();
     return name;
 }
