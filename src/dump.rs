@@ -29,7 +29,7 @@ static PROGRESS: AtomicUsize = AtomicUsize::new(0);
 pub(crate) struct Arguments {
     /// Only the job that dumps into this folder [default: $COLLTRACE_DIR, else all your jobs]
     #[arg(long)]
-    dir: Option<PathBuf>,
+    pub(crate) dir: Option<PathBuf>,
 }
 
 pub(crate) fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {

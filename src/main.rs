@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod analyze;
+mod collect;
 mod doctor;
 mod dump;
 mod progress;
@@ -30,6 +31,7 @@ struct Arguments {
 enum Command {
     Run(run::Arguments),
     Dump(dump::Arguments),
+    Collect(collect::Arguments),
     Analyze(analyze::Arguments),
     Doctor(doctor::Arguments),
 }
@@ -38,6 +40,7 @@ fn main() -> ExitCode {
     let outcome = match Arguments::parse().command {
         Command::Run(arguments) => run::run(arguments),
         Command::Dump(arguments) => dump::run(arguments),
+        Command::Collect(arguments) => collect::run(arguments),
         Command::Analyze(arguments) => analyze::run(arguments),
         Command::Doctor(arguments) => doctor::run(arguments),
     };

@@ -1,10 +1,11 @@
-//! The thread that writes dumps. It alone touches the dump folder, which may be slow or hung.
+//! The thread that writes dumps. It alone touches the dump folder, which may be slow or hung,
+//! so between dumps it also looks there for peers' alerts.
 
 use std::collections::VecDeque;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use colltrace_trace::dump::{self, Saved};
@@ -12,6 +13,8 @@ use colltrace_trace::{Life, Reason};
 use crossbeam::queue::ArrayQueue;
 use crossbeam::sync::{Parker, Unparker};
 
+use crate::alerts::{FolderBoard, Listener};
+use crate::dump_copy::DumpCopy;
 use crate::{Recorder, warn};
 
 /// Dumps kept besides the first, which shows how the trouble began.
@@ -19,9 +22,16 @@ const LATEST_KEPT: usize = 2;
 /// Keeps a flood of requests from costing the job a core.
 const REST_BETWEEN_DUMPS: Duration = Duration::from_millis(20);
 
+/// A request's place among all requests. Only a dump that starts after the request serves it.
+#[derive(Clone, Copy)]
+pub(crate) struct Ticket(u64);
+
 pub(crate) struct Dumper {
     /// Holds one request: a dump that has yet to start serves all that were made before it.
     requests: ArrayQueue<Reason>,
+    last_ticket: AtomicU64,
+    last_served: AtomicU64,
+    copy: Option<DumpCopy>,
     waker: Unparker,
     is_exiting: AtomicBool,
     last_was_saved: OnceLock<bool>,
@@ -32,6 +42,9 @@ impl Dumper {
     pub(crate) fn new(parker: &Parker) -> Dumper {
         Dumper {
             requests: ArrayQueue::new(1),
+            last_ticket: AtomicU64::new(0),
+            last_served: AtomicU64::new(0),
+            copy: DumpCopy::from_environment(),
             waker: parker.unparker().clone(),
             is_exiting: AtomicBool::new(false),
             last_was_saved: OnceLock::new(),
@@ -40,9 +53,16 @@ impl Dumper {
     }
 
     /// Never blocks.
-    pub(crate) fn request(&self, reason: Reason) {
+    pub(crate) fn request(&self, reason: Reason) -> Ticket {
+        let ticket = Ticket(self.last_ticket.fetch_add(1, SeqCst) + 1);
         let _ = self.requests.push(reason);
         self.waker.unpark();
+        ticket
+    }
+
+    /// Whether the dump has been tried, or none will be any more.
+    pub(crate) fn has_served(&self, ticket: Ticket) -> bool {
+        self.last_served.load(SeqCst) >= ticket.0 || self.last_was_saved().is_some()
     }
 
     pub(crate) fn request_last(&self) {
@@ -57,11 +77,16 @@ impl Dumper {
 
     pub(crate) fn serve(&self, recorder: &Recorder, parker: &Parker) {
         let mut on_disk = VecDeque::new();
+        let mut alerts = Listener::new(FolderBoard(&recorder.settings));
         loop {
-            let Some(requested) = self.requests.pop() else {
-                parker.park();
+            let requested = self.requests.pop();
+            // Peers are told first, as the launcher may kill us before the dump is out.
+            let rest = alerts.attend(recorder);
+            let Some(requested) = requested else {
+                parker.park_timeout(rest);
                 continue;
             };
+            let last_ticket = self.last_ticket.load(SeqCst);
             let is_last = self.is_exiting.load(SeqCst);
             let saved = self.save(recorder, if is_last { Reason::Exit } else { requested });
             let was_saved = saved.is_some();
@@ -70,6 +95,7 @@ impl Dumper {
                 let _ = on_disk.remove(1).map(std::fs::remove_file);
             }
             recorder.ring.header.count_dump();
+            self.last_served.store(last_ticket, SeqCst);
             if is_last {
                 let _ = self.last_was_saved.set(was_saved);
                 return;
@@ -89,6 +115,7 @@ impl Dumper {
                         spare.display()
                     ));
                 }
+                self.copy(&path, snapshot.summary.likely_rank().unwrap_or(0));
                 Some(path)
             }
             Err(cause) => {
@@ -97,6 +124,14 @@ impl Dumper {
                 ));
                 None
             }
+        }
+    }
+
+    fn copy(&self, dump: &Path, rank: u32) {
+        if let Some(copy) = &self.copy
+            && let Err(cause) = copy.replace_with(dump, rank)
+        {
+            self.warn_once(format_args!("cannot copy dumps to {}: {cause}", copy.stem().display()));
         }
     }
 

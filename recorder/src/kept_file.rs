@@ -5,6 +5,7 @@
 
 use std::fs::File;
 use std::io;
+use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -65,7 +66,8 @@ impl KeptFile {
     }
 }
 
-fn identity(file: &File) -> io::Result<(u64, u64)> {
+/// Device and inode.
+pub(crate) fn identity(file: impl AsFd) -> io::Result<(u64, u64)> {
     let status = nix::sys::stat::fstat(file)?;
     Ok((status.st_dev, status.st_ino))
 }

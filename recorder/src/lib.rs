@@ -3,8 +3,10 @@
 //! It knows no vendor's symbols and no verdict. Whatever goes wrong here ends in one line on
 //! standard error and less recording.
 
+mod alerts;
 mod calls;
 mod communicators;
+mod dump_copy;
 mod dumper;
 mod identity;
 mod kept_file;
@@ -17,6 +19,7 @@ mod placement;
 mod recorder;
 mod request_pipe;
 pub mod settings;
+mod side_outputs;
 mod sites;
 mod stall;
 mod steps;

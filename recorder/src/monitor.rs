@@ -3,16 +3,14 @@
 use colltrace_trace::ring::HEARTBEAT;
 use colltrace_trace::{Nanos, Reason, Settings};
 
+use crate::dumper::Ticket;
 use crate::markers::gate;
 use crate::{Recorder, warn};
 
-/// How long the dump may take before the process is ended without it.
-const DUMP_PATIENCE: Nanos = 15_000_000_000;
-
 pub(crate) struct Monitor {
     timer: StuckTimer,
-    /// Once the process is to end: the dumps written before, and the latest time.
-    ending: Option<(u64, Nanos)>,
+    /// Once the process is to end: the dump that it waits for, and the latest time.
+    ending: Option<(Ticket, Nanos)>,
 }
 
 /// Counts only the time in which this process ran, so a suspended one is not taken for stuck.
@@ -30,17 +28,20 @@ impl Monitor {
     }
 
     pub(crate) fn check(&mut self, recorder: &Recorder, now: Nanos) {
-        let dumps = recorder.ring.header.dumps_written();
         if self.timer.has_just_run_out(now, gate::passage()) {
             recorder.remark(format!(
                 "the device's runtime has not answered for {} s",
                 recorder.settings.heartbeat_timeout_sec
             ));
-            recorder.dumper.request(Reason::Stuck);
-            self.ending =
-                recorder.settings.enable_monitoring.then_some((dumps, now + DUMP_PATIENCE));
+            recorder.alert_peers(Reason::Stuck, now);
+            let dump = recorder.dumper.request(Reason::Stuck);
+            let patience = Nanos::from(recorder.settings.dump_patience_ms) * 1_000_000;
+            self.ending = recorder.settings.enable_monitoring.then_some((dump, now + patience));
         }
-        if self.ending.is_some_and(|(before, latest)| dumps > before || now >= latest) {
+        if self
+            .ending
+            .is_some_and(|(dump, latest)| recorder.dumper.has_served(dump) || now >= latest)
+        {
             warn("ending the process, as COLLTRACE_ENABLE_MONITORING asks");
             std::process::abort();
         }

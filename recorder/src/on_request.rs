@@ -12,9 +12,8 @@ const PATIENCE: Duration = Duration::from_secs(5);
 impl Recorder {
     /// Asks for a dump, and waits until one has been tried: the caller may be about to abort.
     pub fn dump_now(&self) {
-        let (before, start) = (self.ring.header.dumps_written(), Instant::now());
-        self.dumper.request(Reason::Request);
-        while self.ring.header.dumps_written() == before && start.elapsed() < PATIENCE {
+        let (ticket, start) = (self.dumper.request(Reason::Request), Instant::now());
+        while !self.dumper.has_served(ticket) && start.elapsed() < PATIENCE {
             std::thread::sleep(Duration::from_millis(1));
         }
     }

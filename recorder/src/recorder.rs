@@ -12,11 +12,13 @@ use colltrace_trace::{Library, Settings, orphans};
 use crossbeam::sync::Parker;
 use parking_lot::Mutex;
 
+use crate::alerts::{Alerts, StoreThread};
 use crate::communicators::Registry;
 use crate::dumper::Dumper;
 use crate::kept_file::KeptFile;
 use crate::markers::Markers;
 use crate::notebook::Notebook;
+use crate::side_outputs::{self, SideOutput};
 use crate::sites::Sites;
 use crate::threads::{Spawn, Threads};
 use crate::{identity, placement, settings, warn, watchdog};
@@ -39,6 +41,8 @@ pub struct Recorder {
     pub(crate) pipe: OnceLock<Option<KeptFile>>,
     pub(crate) has_new_error: AtomicBool,
     pub(crate) dumper: Dumper,
+    pub(crate) alerts: Alerts,
+    side_outputs: OnceLock<Vec<&'static SideOutput>>,
     pub(crate) threads: Threads,
     pub(crate) markers: Markers,
     pid: u32,
@@ -65,6 +69,7 @@ impl Recorder {
         })?;
         let ring: &'static OwnRing = Box::leak(Box::new(ring));
         let parker = Parker::new();
+        let (alerts, store) = Alerts::new(&process);
         let recorder: &'static Recorder = Box::leak(Box::new(Recorder {
             ring: ring.areas(),
             clock,
@@ -80,6 +85,8 @@ impl Recorder {
             pipe: OnceLock::new(),
             has_new_error: AtomicBool::new(false),
             dumper: Dumper::new(&parker),
+            alerts,
+            side_outputs: OnceLock::new(),
             threads: Threads::new(spawn),
             pid: process.pid,
             is_rescuing: AtomicBool::new(true),
@@ -91,7 +98,17 @@ impl Recorder {
             recorder.remove_files();
             return None;
         }
+        recorder.start_optional_threads(store);
         Some(recorder)
+    }
+
+    fn start_optional_threads(&'static self, store: Option<StoreThread>) {
+        if let Some(store) = store
+            && let Err(cause) = self.threads.spawn(c"colltrace-store", || store.run(self))
+        {
+            warn(format_args!("cannot start the thread that watches the store: {cause}"));
+        }
+        self.side_outputs.get_or_init(|| side_outputs::start(self));
     }
 
     fn start_threads(&'static self, parker: Parker) -> std::io::Result<()> {
@@ -117,12 +134,18 @@ impl Recorder {
         self.ring.header.beat();
         self.ring.header.set_exit_status(status);
         self.dumper.request_last();
+        self.side_outputs().for_each(SideOutput::request_last);
         const NAP: Duration = Duration::from_micros(250);
         let start = std::time::Instant::now();
-        let is_busy = || self.dumper.last_was_saved().is_none() || self.is_rescuing.load(Relaxed);
+        let is_busy = || {
+            self.dumper.last_was_saved().is_none()
+                || self.is_rescuing.load(Relaxed)
+                || self.side_outputs().any(|output| output.is_working(self.ring.header.now()))
+        };
         while is_busy() && start.elapsed() < EXIT_PATIENCE {
             std::thread::sleep(NAP);
         }
+        self.side_outputs().for_each(|output| output.warn_if_hung(self.ring.header.now()));
 
         match self.dumper.last_was_saved() {
             Some(was_saved) if was_saved || status == 0 => self.remove_files(),
@@ -167,6 +190,10 @@ impl Recorder {
 
     pub(crate) fn pipe(&self) -> Option<&KeptFile> {
         self.pipe.get()?.as_ref()
+    }
+
+    pub(crate) fn side_outputs(&self) -> impl Iterator<Item = &SideOutput> {
+        self.side_outputs.get().into_iter().flatten().copied()
     }
 
     fn kept_files(&self) -> impl Iterator<Item = &KeptFile> {

@@ -4,8 +4,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use colltrace_trace::folder::{Folder, Trust};
-use colltrace_trace::pipe;
 use colltrace_trace::ring::Note;
+use colltrace_trace::{pipe, variables};
 
 use crate::kept_file::KeptFile;
 use crate::{Recorder, settings, warn};
@@ -14,7 +14,8 @@ impl Recorder {
     /// Makes the pipe, the first time that a rank is known.
     pub(crate) fn listen_as(&self, rank: u32) {
         self.pipe.get_or_init(|| {
-            let pipe = match settings::pipe_stem().map(|stem| named(&stem, rank)) {
+            let stem = settings::path(&variables::PIPE);
+            let pipe = match stem.map(|stem| named(&stem.value, rank, stem.mark())) {
                 None => self.listen_beside_ring(rank),
                 Some(chosen) => listen(&chosen).map(Some).unwrap_or_else(|cause| {
                     let spare = self.listen_beside_ring(rank);
@@ -36,14 +37,14 @@ impl Recorder {
     fn listen_beside_ring(&self, rank: u32) -> Option<KeptFile> {
         self.places.rings.iter().find_map(|path| {
             let folder = Folder::create(path, Trust::Private).ok()?;
-            listen(&named(&folder.path().join(format!("{}-rank", self.file_stem)), rank)).ok()
+            listen(&named(&folder.path().join(format!("{}-rank", self.file_stem)), rank, "")).ok()
         })
     }
 }
 
-fn named(stem: &Path, rank: u32) -> PathBuf {
+fn named(stem: &Path, rank: u32, mark: &str) -> PathBuf {
     let mut name = stem.as_os_str().to_owned();
-    name.push(format!("{rank}{}", pipe::SUFFIX));
+    name.push(format!("{rank}{mark}{}", pipe::SUFFIX));
     name.into()
 }
 

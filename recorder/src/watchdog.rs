@@ -37,9 +37,13 @@ pub(crate) fn watch(recorder: &'static Recorder) {
 
         if let Some(reason) = stalls.check(now, || recorder.ring.activity()) {
             recorder.ring.header.count_stall();
-            recorder.dumper.request(reason);
+            if recorder.settings.dump_on_timeout {
+                recorder.alert_peers(reason, now);
+                recorder.dumper.request(reason);
+            }
         }
         monitor.check(recorder, now);
+        recorder.side_outputs().for_each(|output| output.warn_if_hung(now));
         if now >= next_error_dump && recorder.has_new_error.swap(false, Relaxed) {
             next_error_dump = now + ERROR_DUMP_SPACING;
             recorder.dumper.request(Reason::Error);

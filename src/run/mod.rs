@@ -45,7 +45,7 @@ pub(crate) struct Arguments {
     command: Vec<OsString>,
 }
 
-fn seconds(text: &str) -> Result<f64, &'static str> {
+pub(crate) fn seconds(text: &str) -> Result<f64, &'static str> {
     Settings::parse_timeout(text).ok_or("expected a number of seconds above 0")
 }
 

@@ -92,7 +92,7 @@ impl Watch {
         let mut stalls: Vec<(PathBuf, u64)> = in_rings.filter(|&(_, stalls)| stalls > 0).collect();
         // Ranks on other hosts show only in a shared dump folder.
         if Instant::now() >= self.next_folder_poll {
-            let endings = [Reason::Overdue, Reason::Silence]
+            let endings = [Reason::Overdue, Reason::Silence, Reason::Peer]
                 .map(|reason| format!("-{}{}", reason.name(), dump::SUFFIX));
             let paths = std::fs::read_dir(&self.input.paths[0])
                 .into_iter()

@@ -4,14 +4,18 @@
 
 mod api;
 mod binding;
+mod collect;
 mod commands;
 mod devices;
 mod doctor;
 mod harmless;
+mod hosts;
 mod mpi;
 mod nccl;
 mod oneccl;
 mod privacy;
+mod settings;
+mod side_outputs;
 mod support;
 mod vendors;
 mod watchdog;

@@ -32,7 +32,7 @@ fn a_blocked_rank_and_a_silent_one_both_dump_once() {
     wait_until("two more timeouts", || {
         sandbox.run(&mut sandbox.colltrace(&["analyze"])).stdout.contains("no call for 5.")
     });
-    assert_eq!(sandbox.files("dumps", "").len(), 4);
+    assert_eq!(by_timeout().each_ref().map(Vec::len), [3, 1]);
 }
 
 #[test]

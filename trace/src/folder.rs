@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, DirBuilder, File, Metadata};
-use std::io;
+use std::io::{self, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -89,6 +89,30 @@ impl Folder {
         let file = File::from(openat(self, name, flags, Mode::empty())?);
         require_own(&file.metadata()?)?;
         off_standard_streams(file)
+    }
+
+    /// Adds to the end of one of the user's own files, making it if need be.
+    pub fn append(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
+        match self.create_file(name) {
+            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
+            _ => {}
+        }
+        self.open_own_with(name.as_ref(), OFlag::O_WRONLY | OFlag::O_APPEND)?.write_all(bytes)
+    }
+
+    /// Makes or replaces a file, which no reader sees before it is whole.
+    pub fn replace(
+        &self,
+        name: &str,
+        write: impl FnOnce(&mut File) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let unfinished = format!(".{name}.{}.new", std::process::id());
+        let mut file = self.create_file(&unfinished)?;
+        write(&mut file)
+            // A network file system may report a full disk only on closing.
+            .and_then(|()| Ok(nix::unistd::close(file)?))
+            .and_then(|()| self.rename(&unfinished, name))
+            .inspect_err(|_| self.remove(&unfinished))
     }
 
     /// Renames a file within the folder.

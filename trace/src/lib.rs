@@ -18,6 +18,7 @@ pub mod places;
 mod process;
 pub mod ring;
 mod summary;
+pub mod variables;
 
 pub use communicator::{Channel, CommFlags, CommState, Communicator, Direction, Serial};
 pub use datatype::{DataType, ReduceOp};

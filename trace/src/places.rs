@@ -3,22 +3,20 @@
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
-use crate::Settings;
 use crate::folder::{Folder, Trust};
+use crate::{Settings, variables};
 
 /// Names the dump folder.
-pub const DIR_VARIABLE: &str = "COLLTRACE_DIR";
-/// Names the folder under which rings and pipes are kept, in place of `/dev/shm`.
-const RING_DIR_VARIABLE: &str = "COLLTRACE_RING_DIR";
+pub const DIR_VARIABLE: &str = variables::DIR.name();
 /// Names the time without progress before a dump.
-pub const TIMEOUT_VARIABLE: &str = "COLLTRACE_TIMEOUT_SEC";
+pub const TIMEOUT_VARIABLE: &str = variables::TIMEOUT.name();
 /// Set by `colltrace run`, to know its own processes.
 pub const RUN_VARIABLE: &str = "COLLTRACE_RUN_ID";
 
 /// Set by `colltrace run` to where the default dump folder is, whichever folder a rank works in.
 pub const DEFAULT_DIR_VARIABLE: &str = "COLLTRACE_RUN_DEFAULT_DIR";
 
-const DEFAULT_DIR: &str = "colltrace-dumps";
+const DEFAULT_DIR: &str = variables::DIR.default_value();
 
 /// The dump folder that the user named in the environment.
 pub fn chosen_dump_folder() -> Option<PathBuf> {
@@ -45,7 +43,8 @@ pub struct Places {
 impl Places {
     /// The places that the environment points to.
     pub fn from_environment() -> Places {
-        let preferred = path_variable(RING_DIR_VARIABLE).unwrap_or_else(|| "/dev/shm".into());
+        let preferred = path_variable(variables::RING_DIR.name())
+            .unwrap_or_else(|| variables::RING_DIR.default_value().into());
         Places {
             rings: private_folders_in([preferred].into_iter().chain(temporary_folders()), ""),
             spare_dumps: private_folders_in(temporary_folders(), "-dumps"),
@@ -60,7 +59,16 @@ impl Places {
 
 /// Opens the dump folder of a process with these settings, making it if need be.
 pub fn create_dump_folder(settings: &Settings) -> io::Result<Folder> {
-    Folder::create(&settings.dir, if settings.dir_is_chosen { Trust::Chosen } else { Trust::Owned })
+    Folder::create(&settings.dir, dump_folder_trust(settings))
+}
+
+/// Opens the dump folder of a process with these settings, if it exists.
+pub fn open_dump_folder(settings: &Settings) -> io::Result<Folder> {
+    Folder::open(&settings.dir, dump_folder_trust(settings))
+}
+
+fn dump_folder_trust(settings: &Settings) -> Trust {
+    if settings.dir_is_chosen { Trust::Chosen } else { Trust::Owned }
 }
 
 /// Whether `path` is `folder` or lies in it. Neither need exist yet.

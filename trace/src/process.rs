@@ -72,12 +72,20 @@ pub struct Settings {
     pub buffer_size: u64,
     /// Time without progress before a dump.
     pub timeout_sec: f64,
+    /// Whether it dumps on its own timeout and on a peer's.
+    pub dump_on_timeout: bool,
+    /// The time between looks for a peer's timeout.
+    pub polling_interval_ms: u32,
+    /// Whether timeouts are also passed on through the job's store.
+    pub use_store: bool,
     /// How calls are followed onto devices.
     pub device_markers: MarkerMode,
     /// How long a call of ours into a device's runtime may last.
     pub heartbeat_timeout_sec: f64,
     /// Whether to end the process after that.
     pub enable_monitoring: bool,
+    /// How long the end waits for the dump.
+    pub dump_patience_ms: u32,
     /// Whether Python's stacks are read.
     pub python_stacks: bool,
     /// Whether each call's whole native stack is kept.

@@ -16,6 +16,8 @@ pub enum Reason {
     Error,
     /// A call of ours into the device's runtime did not come back.
     Stuck,
+    /// Another rank timed out.
+    Peer,
     /// Someone asked.
     Request,
     /// The process was exiting.
@@ -34,6 +36,7 @@ impl Reason {
             Reason::Silence => "silence",
             Reason::Error => "error",
             Reason::Stuck => "stuck",
+            Reason::Peer => "peer",
             Reason::Request => "request",
             Reason::Exit => "exit",
             Reason::Ring => "ring",

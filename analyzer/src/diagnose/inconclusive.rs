@@ -95,7 +95,7 @@ fn doubt(case: &Case<'_>) -> Option<(String, &'static str)> {
         );
         return Some((
             summary,
-            "Gather the dumps of all hosts in one folder. `colltrace dump` on a host writes those that it lacks.",
+            "Gather the dumps of all hosts with `colltrace collect HOST...`, and analyze again.",
         ));
     }
     if !case.suspects.is_empty() {

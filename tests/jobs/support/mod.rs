@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+pub use job::{Ended, Job};
 pub use report::Analysis;
 pub use traces::Trace;
 

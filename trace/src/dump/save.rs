@@ -44,14 +44,6 @@ pub fn save(snapshot: &Snapshot<'_>, number: u64, places: &Places) -> io::Result
 }
 
 fn write_by_rename(folder: &Folder, name: &str, snapshot: &Snapshot<'_>) -> io::Result<PathBuf> {
-    let unfinished = format!(".{name}.{}.new", std::process::id());
-    let mut out = folder.create_file(&unfinished)?;
-    let written = super::write(&mut out, &snapshot.summary, snapshot.settled_events())
-        // A network file system may report a full disk only on closing.
-        .and_then(|()| Ok(nix::unistd::close(out)?))
-        .and_then(|()| folder.rename(&unfinished, name));
-    if written.is_err() {
-        folder.remove(&unfinished);
-    }
-    written.map(|()| folder.path().join(name))
+    folder.replace(name, |out| super::write(out, &snapshot.summary, snapshot.settled_events()))?;
+    Ok(folder.path().join(name))
 }

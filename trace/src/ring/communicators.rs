@@ -72,6 +72,13 @@ impl<'a> Communicators<'a> {
         (serial != 0 && record.0[SERIAL].load(Acquire) == u64::from(serial)).then_some(record)
     }
 
+    /// Those that have not ended, in no order. Positions are first used from the front, so the
+    /// pages of the unused ones stay untouched.
+    pub fn live(&self) -> impl Iterator<Item = CommRecord<'a>> {
+        let used = self.0.iter().map(CommRecord).take_while(|record| record.age() != 0);
+        used.filter(|record| record.0[SERIAL].load(Acquire) != 0 && record.is_live())
+    }
+
     /// Every communicator, oldest first, without its channels.
     pub(super) fn read(&self) -> Vec<Communicator> {
         let mut all: Vec<_> = self.0.iter().filter_map(|words| CommRecord(words).read()).collect();
@@ -184,6 +191,16 @@ impl CommRecord<'_> {
 
     pub(super) fn is_live(self) -> bool {
         self.get(STATE) == CommState::Live as u64
+    }
+
+    /// Rises from 1 with each communicator of the process.
+    pub fn age(self) -> u64 {
+        self.get(AGE)
+    }
+
+    /// A copy without its channels, unless its place is being reused.
+    pub fn describe(self) -> Option<Communicator> {
+        self.read().map(|(_, communicator)| communicator)
     }
 
     fn read(self) -> Option<(u64, Communicator)> {

@@ -1,0 +1,120 @@
+//! `colltrace collect`: the hosts' dumps, through whatever the user reaches those hosts with.
+
+mod fetch;
+mod send;
+mod stream;
+mod transport;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use anyhow::Context;
+use colltrace_analyzer::report::phrases::counted;
+use colltrace_trace::folder::{Folder, Trust};
+use colltrace_trace::places;
+
+use crate::{TROUBLE, say};
+use transport::{Host, Transport};
+
+/// Each costs a process here, and a login on the host.
+const HOSTS_AT_ONCE: usize = 64;
+const SOME_DID_NOT_ANSWER: u8 = 1;
+
+/// Gather a job's dumps from hosts that share no folder
+///
+/// On each host it makes the job's processes dump, saves the rings of dead ones, and copies the
+/// dumps here. Each host needs `sh`, and `colltrace` at the same path as here or in its PATH.
+#[derive(clap::Args)]
+#[command(after_help = "Exit status: 0 all hosts answered, 1 some did not, 2 no dump was found.")]
+pub(crate) struct Arguments {
+    /// Hosts or pods, with spaces or commas between
+    #[arg(value_name = "HOST", value_delimiter = ',', required_unless_present = "send")]
+    hosts: Vec<Host>,
+    /// How to reach a host: ssh, srun or kubectl, with your own options, as in 'kubectl -n team'
+    #[arg(long, value_name = "COMMAND", default_value = "ssh")]
+    via: Transport,
+    /// The job's dump folder on the hosts [default: $COLLTRACE_DIR, else ./colltrace-dumps]
+    #[arg(long)]
+    dir: Option<PathBuf>,
+    /// Where the dumps go on this host [default: the same path]
+    #[arg(long, value_name = "DIR")]
+    into: Option<PathBuf>,
+    /// The time limit for each host
+    #[arg(long, value_name = "SEC", default_value = "60", value_parser = crate::run::seconds)]
+    timeout: f64,
+    /// What runs on each host. The value names a file that is in the collector's folder.
+    #[arg(long, hide = true)]
+    send: Option<String>,
+}
+
+pub(crate) fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
+    let chosen = arguments.dir.as_deref().map(places::absolute).or_else(places::chosen_dump_folder);
+    let dir = chosen.clone().unwrap_or_else(places::default_dump_folder);
+    if let Some(beacon) = &arguments.send {
+        return send::run(&dir, beacon);
+    }
+
+    let into = arguments.into.as_ref().unwrap_or(&dir);
+    let cannot_write =
+        || format!("cannot write in {}; choose a folder with --into", into.display());
+    let trust =
+        if chosen.is_some() || arguments.into.is_some() { Trust::Chosen } else { Trust::Owned };
+    Folder::create(into, trust).with_context(cannot_write)?;
+    let inbox = stream::Inbox { folder: into.clone(), names: Mutex::default() };
+    // A host that sees this file shares the folder, and need not send what is in it.
+    let beacon = inbox.scratch_file().with_context(cannot_write)?;
+    let request = fetch::Request {
+        transport: &arguments.via,
+        script: send::script(&dir, chosen.is_some(), beacon.path())?,
+        limit: Duration::try_from_secs_f64(arguments.timeout).unwrap_or(Duration::MAX),
+        inbox: &inbox,
+    };
+
+    let hosts: BTreeSet<&Host> = arguments.hosts.iter().collect();
+    let mut silent = Vec::new();
+    for (host, outcome) in in_parallel(&hosts, |host| request.fetch(host)) {
+        match outcome {
+            Ok(remarks) => remarks.iter().for_each(|remark| say(format_args!("{host}: {remark}"))),
+            Err(cause) => {
+                say(format_args!("{host}: {cause:#}"));
+                silent.push(host.to_string());
+            }
+        }
+    }
+    let dumps = inbox.names.into_inner().expect("no worker panics");
+    say(format_args!(
+        "collected {} from {} of {} into {}",
+        counted(dumps.len(), "dump"),
+        hosts.len() - silent.len(),
+        counted(hosts.len(), "host"),
+        into.display()
+    ));
+    if !silent.is_empty() {
+        say(format_args!("no answer from {}", silent.join(",")));
+    }
+    Ok(ExitCode::from(match (dumps.is_empty(), silent.is_empty()) {
+        (true, _) => TROUBLE,
+        (false, false) => SOME_DID_NOT_ANSWER,
+        (false, true) => 0,
+    }))
+}
+
+/// Each host's outcome, in the hosts' order.
+fn in_parallel<'a, T: Send>(
+    hosts: &BTreeSet<&'a Host>,
+    work: impl Fn(&Host) -> T + Sync,
+) -> Vec<(&'a Host, T)> {
+    let waiting = Mutex::new(hosts.iter().copied());
+    let next = || waiting.lock().ok()?.next();
+    let worker = || std::iter::from_fn(next).map(|host| (host, work(host))).collect::<Vec<_>>();
+    let mut outcomes: Vec<_> = std::thread::scope(|scope| {
+        let workers: Vec<_> =
+            (0..hosts.len().min(HOSTS_AT_ONCE)).map(|_| scope.spawn(worker)).collect();
+        workers.into_iter().flat_map(|worker| worker.join().expect("no worker panics")).collect()
+    });
+    outcomes.sort_by_key(|&(host, _)| host);
+    outcomes
+}

@@ -1,0 +1,92 @@
+//! The half of `collect` that runs on each host.
+
+use std::env;
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::{self, BufReader, BufWriter, ErrorKind};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Context;
+use colltrace_trace::folder::{Folder, Trust};
+use colltrace_trace::places::{self, Places};
+use colltrace_trace::{dump, variables};
+
+use super::stream::{Sender, is_dump_name};
+
+/// As deep as `analyze` looks.
+const MAX_DEPTH: usize = 4;
+
+/// What a host's shell is given to run. Unless the user chose `dir`, the host's own setting wins.
+pub(super) fn script(dir: &Path, is_chosen: bool, beacon: &Path) -> anyhow::Result<Vec<u8>> {
+    let command = env::current_exe().context("cannot find our own path")?;
+    let ring_dir = env::var_os(variables::RING_DIR.name());
+    let dir_variable = if is_chosen { places::DIR_VARIABLE } else { places::DEFAULT_DIR_VARIABLE };
+    let assignments: [(&str, Option<&OsStr>); 4] = [
+        (dir_variable, Some(dir.as_os_str())),
+        (variables::RING_DIR.name(), ring_dir.as_deref()),
+        ("command", Some(command.as_os_str())),
+        ("beacon", beacon.file_name()),
+    ];
+    let mut script = Vec::new();
+    for (name, value) in assignments.into_iter().filter_map(|(name, value)| Some((name, value?))) {
+        let value = shlex::bytes::try_quote(value.as_bytes())?;
+        script.extend([b"export ", name.as_bytes(), b"=", &value, b"\n"].concat());
+    }
+    script.extend(b"[ -x \"$command\" ] || command=colltrace\n");
+    script.extend(b"exec \"$command\" collect --send \"$beacon\"\n");
+    Ok(script)
+}
+
+pub(super) fn run(dir: &Path, beacon: &str) -> anyhow::Result<ExitCode> {
+    let mut sender = Sender::start(BufWriter::new(io::stdout().lock()))?;
+    // It fails for a job that has ended, whose dumps are there all the same.
+    let dumped = crate::dump::run(crate::dump::Arguments { dir: Some(dir.into()) });
+    if dumped.is_ok_and(|status| status != ExitCode::SUCCESS) {
+        sender.remark("some rings could not be saved; `colltrace dump` on that host says why")?;
+    }
+
+    let is_shared = dir.join(beacon).exists();
+    let in_folder = dumps_in(dir, MAX_DEPTH).into_iter().map(|path| (path, is_shared));
+    let mut count = 0;
+    for (path, is_shared) in in_folder.chain(diverted_from(dir).map(|path| (path, false))) {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        match (!is_shared).then(|| File::open(&path)) {
+            None => sender.shared(&name)?,
+            Some(Ok(file)) => sender.file(&name, file)?,
+            // Its process has replaced it with a later one.
+            Some(Err(cause)) if cause.kind() == ErrorKind::NotFound => {}
+            Some(Err(cause)) => sender.remark(&format!("{}: {cause}", path.display()))?,
+        }
+        count += 1;
+    }
+    if count == 0 {
+        let dir = dir.display();
+        sender.remark(&format!("no dump or ring for {dir}; --dir names the job's folder"))?;
+    }
+    sender.end()?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn dumps_in(folder: &Path, depth: usize) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let found = entries.flat_map(|entry| match entry.file_type() {
+        Ok(kind) if kind.is_dir() && depth > 0 => dumps_in(&entry.path(), depth - 1),
+        Ok(kind) if kind.is_file() && entry.file_name().to_str().is_some_and(is_dump_name) => {
+            vec![entry.path()]
+        }
+        _ => Vec::new(),
+    });
+    found.collect()
+}
+
+/// The dumps that went to a spare folder because `dir` could not take them.
+fn diverted_from(dir: &Path) -> impl Iterator<Item = PathBuf> {
+    let spares = Places::from_environment().spare_dumps.into_iter();
+    let trusted = spares.filter(|spare| Folder::open(spare, Trust::Private).is_ok());
+    trusted.flat_map(|spare| dumps_in(&spare, 0)).filter(move |path| {
+        let read = File::open(path).ok().and_then(|file| dump::read(BufReader::new(file)).ok());
+        read.is_some_and(|(summary, _)| places::is_within(&summary.process.settings.dir, dir))
+    })
+}
