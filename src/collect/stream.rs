@@ -10,9 +10,9 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
+use std::io::{self, BufRead, Read, Write};
 use std::path::PathBuf;
 use std::sync::Mutex;
-use std::io::{self, BufRead, Read, Write};
 
 use anyhow::{Context, bail, ensure};
 use colltrace_analyzer::report::printable;

@@ -40,6 +40,13 @@ pub fn library_with_planted_panic() -> PathBuf {
     folder.join("debug/libcolltrace.so")
 }
 
+/// A value for `LD_PRELOAD` under which making a folder named `hung` never ends.
+pub fn library_with_hung_folder() -> String {
+    let source = "tests/programs/hosts/hung_folder.c";
+    let shim = compile("cc", "hung_folder.so", &["-shared", "-fPIC", source]);
+    format!("{}:{}", shim.display(), library().display())
+}
+
 pub fn python() -> PathBuf {
     repository().join(".venv/bin/python")
 }
