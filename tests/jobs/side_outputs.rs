@@ -107,17 +107,14 @@ fn the_status_of_a_hung_job_shows_the_call_that_each_rank_waits_in() {
 }
 
 #[test]
-fn the_log_owns_up_to_calls_that_a_small_ring_has_lost() {
+fn without_markers_no_call_is_said_to_have_ended() {
     let sandbox = Sandbox::new();
-    let mut host = sandbox.host("many_calls");
-    host.envs(&mut TORCH_NPU[2..4].iter().copied()).env("COLLTRACE_BUFFER_SIZE", "4");
-    sandbox.run(host.env("COLLTRACE_DEVICE_MARKERS", "off")).assert_survived_in_silence();
+    sandbox
+        .run(sandbox.host("many_calls").envs(TORCH_NPU).env("COLLTRACE_DEVICE_MARKERS", "off"))
+        .assert_survived_in_silence();
     let (_, log) = only_file(&sandbox, "perf");
-    let lost = log.lines().filter_map(|line| line.strip_prefix("[LOST]:")?.parse::<usize>().ok());
-    let (lost, calls) = (lost.sum::<usize>(), calls_in(&log));
-    // The communicator's creation is a call too.
-    assert!(lost > 0 && (503..=505).contains(&(lost + calls.len())), "{log}");
-    assert!(calls.iter().all(|call| call[5].is_empty()), "no marker has shown an end: {log}");
+    assert_eq!(calls_in(&log).iter().map(|call| call[5]).collect::<Vec<_>>(), [""; 503]);
+    assert!(only_file(&sandbox, "status").1.contains(r#""seq":503,"status":"start""#));
 }
 
 #[test]

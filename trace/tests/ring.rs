@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use colltrace_trace::folder::{Folder, Trust};
 use colltrace_trace::ring::{
-    Areas, COMMUNICATORS, Clock, Entry, EventSlot, FoundRing, Layout, Note, OwnRing,
+    Areas, COMMUNICATORS, Clock, Entry, EventSlot, Follower, FoundRing, Layout, Note, OwnRing,
 };
 use colltrace_trace::*;
 
@@ -154,4 +154,29 @@ fn a_ring_file_reads_back_and_a_cut_one_is_refused() {
         std::fs::write(&path, &bytes[..length]).unwrap();
         assert!(FoundRing::open(&path).is_err(), "cut at {length}");
     }
+}
+
+#[test]
+fn a_follower_counts_what_it_missed_and_keeps_sight_of_a_lapped_call() {
+    const CALLS: u64 = 10_000;
+    let (ring, mut follower) = (ring_keeping(16), Follower::default());
+    let areas = ring.areas();
+    let mut advance = || {
+        let mut seen = Vec::new();
+        let lost = follower.advance(&areas, |it| seen.push((it.event.seq, it.is_first, it.is_last)));
+        (seen, lost)
+    };
+    let pending = enter(&areas, 0).unwrap();
+    assert_eq!(advance(), (vec![(0, true, false)], 0));
+
+    (1..=CALLS).for_each(|mark| record(&areas, mark));
+    let (seen, lost) = advance();
+    assert_eq!((seen[0], seen.last()), ((0, false, false), Some(&(CALLS, true, true))));
+    // Each lap steps over the pending call's slot, which counts as one more.
+    let (kept, accounted) = (seen.len() as u64 - 1, seen.len() as u64 - 1 + lost);
+    assert!(lost > 0 && (CALLS..=CALLS + CALLS / kept).contains(&accounted), "{kept} {lost}");
+
+    pending.settle(State::Finished, 0);
+    assert_eq!(advance(), (vec![(0, false, true)], 0));
+    assert_eq!(advance(), (vec![], 0));
 }
