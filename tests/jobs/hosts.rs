@@ -133,7 +133,7 @@ impl Cluster {
         let mut command = self.sandbox.bare("nsenter");
         command.args(["--user", "--net", "--mount", "--preserve-credentials", "--target"]);
         command.arg(self.namespaces.id().to_string());
-        command.arg(format!("--wd={}", self.sandbox.path("").display())).args(words);
+        command.args(["env", "--chdir"]).arg(self.sandbox.path("")).args(words);
         command.env("COLLTRACE_DIR", self.sandbox.path("local/dumps"));
         command.env("COLLTRACE_RING_DIR", self.sandbox.path("local/shm"));
         command

@@ -119,3 +119,11 @@ fn a_live_jobs_ring_and_pipe_are_not_taken_from_it() {
     wait_for_dump(&sandbox, "-request.dump");
     first.finish().assert_survived_in_silence();
 }
+
+#[test]
+fn a_dump_that_began_before_a_request_does_not_answer_it() {
+    let sandbox = Sandbox::new();
+    let arguments = ["tests/programs/api/two_dumps.c", "-Iinclude", "-fPIE", "-rdynamic"];
+    sandbox.run(&mut sandbox.preloaded(build::compile("cc", "two_dumps", &arguments))).succeeded();
+    assert_eq!(Trace::read(sandbox.files("dumps", ".dump").last().unwrap()).counts(), [1, 2]);
+}

@@ -163,7 +163,8 @@ fn a_follower_counts_what_it_missed_and_keeps_sight_of_a_lapped_call() {
     let areas = ring.areas();
     let mut advance = || {
         let mut seen = Vec::new();
-        let lost = follower.advance(&areas, |it| seen.push((it.event.seq, it.is_first, it.is_last)));
+        let lost =
+            follower.advance(&areas, |it| seen.push((it.event.seq, it.is_first, it.is_last)));
         (seen, lost)
     };
     let pending = enter(&areas, 0).unwrap();
