@@ -229,6 +229,8 @@ fn two_hosts_dump_on_one_timeout_and_collect_brings_the_culprit() {
     cluster.set_cable("b", "down");
     let (collected, analysis) = cluster.collect_and_analyze("from-a", "5");
     assert!(collected.stderr.ends_with("no answer from b\n"), "{collected:?}");
-    assert!(analysis.assert_is("inconclusive", &[]).to_string().contains("colltrace collect"));
+    analysis.assert_is("inconclusive", &[]);
+    let text = cluster.sandbox.run(&mut cluster.sandbox.colltrace(&["analyze", "from-a"])).stdout;
+    assert!(text.contains("collect HOST"), "{text}");
     store.finish().succeeded();
 }
