@@ -30,7 +30,7 @@ int main(void)
 {
     pthread_t thread;
     CHECK(!sem_init(&dump_has_begun, 0, 0));
-    colltrace_comm_info alone = {.struct_size = sizeof alone, .size = 1};
+    colltrace_comm_info alone = {.struct_size = sizeof alone, .size = 1, .id = "id", .id_size = 2};
     CHECK(colltrace_comm_register(&alone));
     colltrace_step(1);
     CHECK(!pthread_create(&thread, NULL, dump, NULL) && !sem_wait(&dump_has_begun));
