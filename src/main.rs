@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod analyze;
+mod collect;
 mod doctor;
 mod dump;
 mod generate;
@@ -32,6 +33,7 @@ struct Arguments {
 enum Command {
     Run(run::Arguments),
     Dump(dump::Arguments),
+    Collect(collect::Arguments),
     Analyze(analyze::Arguments),
     Doctor(doctor::Arguments),
     Library(library::Arguments),
@@ -42,6 +44,7 @@ fn main() -> ExitCode {
     let outcome = match Arguments::parse().command {
         Command::Run(arguments) => run::run(arguments),
         Command::Dump(arguments) => dump::run(arguments),
+        Command::Collect(arguments) => collect::run(arguments),
         Command::Analyze(arguments) => analyze::run(arguments),
         Command::Doctor(arguments) => doctor::run(arguments),
         Command::Library(arguments) => library::run(arguments),

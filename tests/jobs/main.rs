@@ -4,16 +4,20 @@
 
 mod api;
 mod binding;
+mod collect;
 mod commands;
 mod devices;
 mod doctor;
 mod endurance;
 mod harmless;
+mod hosts;
 mod mpi;
 mod nccl;
 mod neighbours;
 mod oneccl;
 mod privacy;
+mod settings;
+mod side_outputs;
 mod support;
 mod vendors;
 mod watchdog;

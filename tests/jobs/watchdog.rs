@@ -32,7 +32,7 @@ fn a_blocked_rank_and_a_silent_one_both_dump_once() {
     wait_until("two more timeouts", || {
         sandbox.run(&mut sandbox.colltrace(&["analyze"])).stdout.contains("no call for 5.")
     });
-    assert_eq!(sandbox.files("dumps", "").len(), 4);
+    assert_eq!(by_timeout().each_ref().map(Vec::len), [3, 1]);
 }
 
 #[test]
@@ -118,4 +118,12 @@ fn a_live_jobs_ring_and_pipe_are_not_taken_from_it() {
     echo_into(&sandbox, "job-0.pipe");
     wait_for_dump(&sandbox, "-request.dump");
     first.finish().assert_survived_in_silence();
+}
+
+#[test]
+fn a_dump_that_began_before_a_request_does_not_answer_it() {
+    let sandbox = Sandbox::new();
+    let arguments = ["tests/programs/api/two_dumps.c", "-Iinclude", "-fPIE", "-rdynamic"];
+    sandbox.run(&mut sandbox.preloaded(build::compile("cc", "two_dumps", &arguments))).succeeded();
+    assert_eq!(Trace::read(sandbox.files("dumps", ".dump").last().unwrap()).counts(), [1, 2]);
 }
