@@ -49,6 +49,7 @@ macro_rules! operations {
         }
 
         impl From<u8> for Op {
+            #[inline]
             fn from(code: u8) -> Op {
                 match code { $($($code => Op::$variant,)*)* _ => Op::Unknown }
             }

@@ -4,7 +4,7 @@ use std::ffi::c_int;
 
 use colltrace_recorder::{Comm, OpenCall};
 use colltrace_trace::ring::SplitsRef;
-use colltrace_trace::{Call, CallFlags, Op, OpKind, State};
+use colltrace_trace::{Call, CallFlags, Op, OpKind, ReduceOp, State};
 
 use super::library::Library;
 use super::marking::{self, Ending, Unmarked};
@@ -87,30 +87,53 @@ impl Describer<'_> {
     }
 }
 
-/// Traces one operation. Each wrapper has its own copy of the path without markers, with its
-/// constants folded in: a shared one costs half as much again.
-#[inline(always)]
-pub(crate) fn launch(
+/// The arguments of an operation that moves the same amount for every rank.
+#[derive(Clone, Copy)]
+pub(crate) struct Even {
+    pub(crate) count: usize,
+    pub(crate) dtype: c_int,
+    pub(crate) reduce_op: Option<c_int>,
+    pub(crate) peer: c_int,
+}
+
+/// Traces operation number `OP`. Each has its own copy of the path without markers, with its
+/// constants folded in: a shared one costs a quarter more.
+#[inline(never)]
+pub(crate) fn launch_even<const OP: u8>(
     intercepted: Intercepted<'_>,
     family: &'static Family,
     place: (Opaque, Opaque),
-    describe: impl Fn(&mut Describer<'_>) -> Call,
+    arguments: &Even,
 ) -> c_int {
+    #[inline(always)]
+    fn call_of(it: &Describer<'_>, op: Op, &Even { count, dtype, reduce_op, peer }: &Even) -> Call {
+        let reduce_op = reduce_op.map_or(ReduceOp::NONE, |number| it.numbers().reduce_op(number));
+        Call { peer, reduce_op, ..it.moving(op, count, dtype) }
+    }
+    let op = Op::from(OP);
     let Some(library) = Library::if_unfollowed(family, intercepted.origin) else {
-        return launch_and_follow(intercepted, family, place, &{ describe });
+        return launch(intercepted, family, place, &|it| call_of(it, Op::from(OP), arguments));
     };
     intercepted.trace(
         #[inline(always)]
         |context| {
-            Some(enter(context, library, place, describe, |_, call| Ending::unfollowed(call)))
+            Some(enter(
+                context,
+                library,
+                place,
+                #[inline(always)]
+                |it| call_of(it, op, arguments),
+                |_, call| Ending::unfollowed(call),
+            ))
         },
         #[inline(always)]
         |context, (call, ending), result| leave(context, library, call, ending, result),
     )
 }
 
+/// Traces any operation.
 #[inline(never)]
-fn launch_and_follow(
+pub(crate) fn launch(
     intercepted: Intercepted<'_>,
     family: &'static Family,
     place: (Opaque, Opaque),
@@ -223,7 +246,7 @@ pub(crate) unsafe fn launch_uneven(
     let identify = || Some(Library::of(family, intercepted.origin).vendor);
     let is_known =
         harmlessly(Thread::current(), identify).is_some_and(|it| std::ptr::eq(it, vendor));
-    launch_and_follow(intercepted, family, if is_known { (comm, stream) } else { (0, 0) }, &|it| {
+    launch(intercepted, family, if is_known { (comm, stream) } else { (0, 0) }, &|it| {
         let [send, recv] = [send_counts, recv_counts].map(|counts| (counts as _, dtype as c_int));
         // SAFETY: the caller vouches for them. Without a communicator, neither is read.
         unsafe { it.set_counts(send, recv) };

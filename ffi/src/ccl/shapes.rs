@@ -46,7 +46,7 @@ macro_rules! operation {
             fn $name($($argument: $type,)* comm: usize, stream: usize, $($extra: usize)?) |intercepted| {
                 #[allow(unused_imports)]
                 use colltrace_trace::{Call, Op};
-                $crate::ccl::operations::launch(intercepted, &FAMILY, (comm, stream), #[inline(always)] move |$it| $call)
+                $crate::ccl::operations::launch(intercepted, &FAMILY, (comm, stream), &|$it| $call)
             };
         )*}
     };
@@ -58,11 +58,12 @@ macro_rules! like_nccl {
         const _: () = {
             #[allow(unused_imports)]
             use {
-                colltrace_trace::Op,
+                colltrace_trace::{NO_PEER, Op},
                 std::ffi::c_int,
                 $crate::{Opaque, array, binding::wrap},
                 $crate::ccl::{creation, creation::identity::Seat, group, lifetime},
-                $crate::ccl::shapes::{Config, UniqueId, name_in, operation, shape},
+                $crate::ccl::operations::{Even, launch_even},
+                $crate::ccl::shapes::{Config, UniqueId, name_in, shape},
             };
             shape!($shape $name $(+ $extra)?);
         };
@@ -70,22 +71,26 @@ macro_rules! like_nccl {
 }
 
 macro_rules! shape {
-    (@rooted $op:ident $($name:tt)*) => { operation! {
-        fn $($name)*(send: Opaque, recv: Opaque, count: usize, dtype: c_int, root: c_int)
-            |it| Call { peer: root, ..it.moving(Op::$op, count, dtype) };
+    (@launch $op:ident ($($argument:ident: $type:ty),*) $even:expr; $name:ident $(+ $extra:ident)?) => { wrap! {
+        fn $name($($argument: $type,)* comm: Opaque, stream: Opaque, $($extra: Opaque)?)
+            |call| launch_even::<{ Op::$op as u8 }>(call, &FAMILY, (comm, stream), &$even);
     }};
-    (@reducing $op:ident $($name:tt)*) => { operation! {
-        fn $($name)*(send: Opaque, recv: Opaque, count: usize, dtype: c_int, op: c_int)
-            |it| it.reducing(Op::$op, count, dtype, op);
-    }};
-    (@even $op:ident $($name:tt)*) => { operation! {
-        fn $($name)*(send: Opaque, recv: Opaque, count: usize, dtype: c_int)
-            |it| it.moving(Op::$op, count, dtype);
-    }};
-    (@one_buffer $op:ident $($name:tt)*) => { operation! {
-        fn $($name)*(buffer: Opaque, count: usize, dtype: c_int, peer: c_int)
-            |it| Call { peer, ..it.moving(Op::$op, count, dtype) };
-    }};
+    (@rooted $op:ident $($name:tt)*) => { shape!(
+        @launch $op (send: Opaque, recv: Opaque, count: usize, dtype: c_int, root: c_int)
+        Even { count, dtype, reduce_op: None, peer: root }; $($name)*
+    );};
+    (@reducing $op:ident $($name:tt)*) => { shape!(
+        @launch $op (send: Opaque, recv: Opaque, count: usize, dtype: c_int, op: c_int)
+        Even { count, dtype, reduce_op: Some(op), peer: NO_PEER }; $($name)*
+    );};
+    (@plain $op:ident $($name:tt)*) => { shape!(
+        @launch $op (send: Opaque, recv: Opaque, count: usize, dtype: c_int)
+        Even { count, dtype, reduce_op: None, peer: NO_PEER }; $($name)*
+    );};
+    (@one_buffer $op:ident $($name:tt)*) => { shape!(
+        @launch $op (buffer: Opaque, count: usize, dtype: c_int, peer: c_int)
+        Even { count, dtype, reduce_op: None, peer }; $($name)*
+    );};
     (@on_comm $op:ident $name:ident $(+ $flags:ident)?) => { wrap! {
         fn $name(comm: Opaque, $($flags: Opaque)?) |call| lifetime::trace(call, &FAMILY, Op::$op, &[comm]);
     }};
@@ -95,15 +100,15 @@ macro_rules! shape {
     (broadcast $($name:tt)*) => { shape!(@rooted Broadcast $($name)*); };
     (gather $($name:tt)*) => { shape!(@rooted Gather $($name)*); };
     (scatter $($name:tt)*) => { shape!(@rooted Scatter $($name)*); };
-    (all_gather $($name:tt)*) => { shape!(@even AllGather $($name)*); };
-    (all_to_all $($name:tt)*) => { shape!(@even AllToAll $($name)*); };
+    (all_gather $($name:tt)*) => { shape!(@plain AllGather $($name)*); };
+    (all_to_all $($name:tt)*) => { shape!(@plain AllToAll $($name)*); };
     (bcast $($name:tt)*) => { shape!(@one_buffer Broadcast $($name)*); };
     (send $($name:tt)*) => { shape!(@one_buffer Send $($name)*); };
     (recv $($name:tt)*) => { shape!(@one_buffer Recv $($name)*); };
-    (reduce $($name:tt)*) => { operation! {
-        fn $($name)*(send: Opaque, recv: Opaque, count: usize, dtype: c_int, op: c_int, root: c_int)
-            |it| Call { peer: root, ..it.reducing(Op::Reduce, count, dtype, op) };
-    }};
+    (reduce $($name:tt)*) => { shape!(
+        @launch Reduce (send: Opaque, recv: Opaque, count: usize, dtype: c_int, op: c_int, root: c_int)
+        Even { count, dtype, reduce_op: Some(op), peer: root }; $($name)*
+    );};
 
     (group_start $name:ident) => { wrap! { fn $name() |call| group::trace_start(call); } };
     (group_end $name:ident) => { wrap! { fn $name() |call| group::trace_end(call, &FAMILY, Op::GroupEnd); } };
