@@ -1,5 +1,6 @@
 //! Real PyTorch jobs on Gloo, under `torchrun` or with ranks that the script starts itself.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::process::Command;
 
@@ -68,8 +69,8 @@ fn every_call_is_recorded_once_with_its_arguments() {
         let unfinished = trace.events.iter().filter(|event| event.state != State::Finished);
         let refused = if rank == 0 { &[State::Withdrawn; 2][..] } else { &[] };
         assert_eq!(unfinished.map(|event| event.state).collect::<Vec<_>>(), refused);
-        let elsewhere = trace.events.iter().filter(|it| it.thread != trace.summary.process.pid);
-        assert!(elsewhere.into_iter().all(|callback| callback.call.op == Op::Broadcast));
+        let mut elsewhere = trace.events.iter().filter(|it| it.thread != trace.summary.process.pid);
+        assert!(elsewhere.all(|callback| callback.call.op == Op::Broadcast));
     }
     let identity = |rank: usize, name| traces[rank].named(name)[0].identity;
     assert_eq!(identity(1, "pair"), identity(2, "pair"));
@@ -142,6 +143,25 @@ fn forked_ranks_that_finish_are_healthy() {
 }
 
 #[test]
+fn groups_are_joined_however_they_were_made() {
+    let sandbox = Sandbox::new();
+    sandbox.run(&mut job(&sandbox, Fork, 3, "groups.py")).succeeded();
+    sandbox.analyze().assert_is("healthy", &[]);
+    let mut members = BTreeMap::<_, Vec<u32>>::new();
+    for comm in sandbox.rings().into_iter().flat_map(|ring| ring.communicators) {
+        members.entry((comm.name, comm.size, comm.identity)).or_default().push(comm.rank);
+    }
+    assert!(
+        members.iter().all(|((_, size, _), ranks)| ranks.len() == *size as usize),
+        "{members:?}"
+    );
+    let groups: Vec<_> = members.keys().map(|(name, size, _)| (name.as_str(), *size)).collect();
+    let expected =
+        [("bare", 3), ("group 1", 2), ("group 2", 2), ("late", 3), ("world", 3), ("world", 3)];
+    assert_eq!(groups, expected);
+}
+
+#[test]
 fn a_stuck_data_loader_is_absent() {
     let analysis = hang(Torchrun, 2, ("loader", 1), "never called all_reduce #9 on world");
     assert_eq!(analysis.assert_is("absent", &[1]).0["world_size"], 2);
@@ -185,7 +205,7 @@ fn a_killed_rank_is_dead_with_its_last_call() {
         assert_eq!(analysis.assert_is("dead", &[1]).ranks("victims"), [0, 2]);
         let calls = analysis.0["findings"][0]["calls"].as_array().unwrap();
         let is_its_last = |call: &Value| {
-            call["ranks"] == serde_json::json!([1]) && call["op"] == "broadcast" && call["seq"] == 7
+            call["ranks"] == serde_json::json!([1]) && call["call"] == "broadcast #7 on world {0-2}"
         };
         assert!(calls.iter().any(is_its_last), "{analysis}");
     }
