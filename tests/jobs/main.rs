@@ -19,5 +19,6 @@ mod privacy;
 mod settings;
 mod side_outputs;
 mod support;
+mod torch;
 mod vendors;
 mod watchdog;
