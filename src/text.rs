@@ -80,6 +80,7 @@ fn write_finding(out: &mut String, finding: &Finding) {
                 let function = place
                     .function
                     .as_ref()
+                    .filter(|_| !row.is_frame)
                     .map(|function| format!(" in {function}"))
                     .unwrap_or_default();
                 let _ = write!(line, "{PLACE}{}{PLACE:#}{function}", place.short());

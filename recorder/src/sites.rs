@@ -67,7 +67,7 @@ impl Recorder {
         let id = locate(address).and_then(|(module, offset)| {
             let mut notebook = self.notebook.lock();
             let module = notebook.module(module)?;
-            notebook.site(Site { module, offset })
+            notebook.site(Site { module, offset, ..Site::default() })
         });
         self.sites.ids[at].store(id.unwrap_or(UNKNOWABLE), Relaxed);
         id.unwrap_or(0)

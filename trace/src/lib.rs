@@ -17,6 +17,8 @@ pub mod pipe;
 pub mod places;
 mod process;
 pub mod ring;
+mod sample;
+mod stacks;
 mod summary;
 
 pub use communicator::{Channel, CommFlags, CommState, Communicator, Direction, Serial};
@@ -27,6 +29,8 @@ pub use event::{
 pub use key_table::KeyTable;
 pub use op::{Op, OpKind};
 pub use process::{Launch, Library, MarkerMode, Module, Process, Settings, Site, SiteId};
+pub use sample::{Sample, Thread, ThreadState};
+pub use stacks::{Code, Frame, FrameId, MAX_DEPTH, NameId, Stacks, StacksBuilder};
 pub use summary::{Life, Reason, Summary};
 
 /// Why a ring or a dump cannot be read. The caller adds the file's name.

@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use crate::FrameId;
+
 /// Who a process is.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -136,13 +138,24 @@ pub struct Module {
 /// One more than an index into the summary's sites; 0 means unknown.
 pub type SiteId = u32;
 
-/// The place that a traced call returns to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// The place that a traced call returns to, and the way there.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Site {
     /// An index into the summary's modules.
     pub module: u32,
     /// The return address, as the module's own file numbers it.
     pub offset: u64,
+    /// The calling thread's Python stack, among the summary's stacks.
+    #[serde(skip_serializing_if = "is_none")]
+    pub python: FrameId,
+    /// Its native stack, from the return address outwards.
+    #[serde(skip_serializing_if = "is_none")]
+    pub native: FrameId,
+}
+
+fn is_none(stack: &FrameId) -> bool {
+    *stack == 0
 }
 
 /// Stores a path as text where it is UTF-8, and as bytes otherwise. Serde's own form refuses those.

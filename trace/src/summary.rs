@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CommFlags, Communicator, Event, Library, Module, Nanos, Process, Site};
+use crate::{
+    CommFlags, Communicator, Event, Library, Module, Nanos, Process, Sample, Site, Stacks,
+};
 
 /// Why a record was taken.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -82,6 +84,10 @@ pub struct Summary {
     pub modules: Vec<Module>,
     /// Its call sites.
     pub sites: Vec<Site>,
+    /// The stacks of its call sites.
+    pub stacks: Stacks,
+    /// The last look at its threads, which may be older than its last calls.
+    pub sample: Option<Sample>,
     /// Its communicators, oldest first. Destroyed ones stay until their room is needed.
     pub communicators: Vec<Communicator>,
     /// Calls that had not ended, oldest first. Those on a device are here only if they are too old to be among the rest.

@@ -5,7 +5,7 @@ use colltrace_trace::{CallFlags, Life, OpKind, State};
 use super::graph::Edge;
 use super::obstacles::Cause;
 use super::waits::Turn;
-use super::{Case, describe, failed};
+use super::{Case, describe, failed, whereabouts};
 use crate::Rank;
 use crate::align::{Job, Made};
 use crate::report::phrases::{self, agreeing, counted};
@@ -144,13 +144,18 @@ pub(super) fn finding(case: &Case<'_>, culprits: Vec<Rank>, is_by_elimination: b
     if let Some(last) = describe::last_call(job, first) {
         let (place, does) =
             (describe::at_place(job, last), agreeing(&finding.culprits, "does", "do"));
+        let now =
+            whereabouts::leading_thread(job, first).and_then(|thread| thread.doing.place.as_ref());
         finding.advice = match (job.records[last.record].summary.life, last.call.call.op.kind()) {
             _ if job.lagging[last.record].is_some() => format!("Look for a device error on {who}."),
             (Life::Frozen, _) => format!("Find what stopped the process of {who}."),
             (_, OpKind::Teardown) => format!(
                 "Look at why {who} began to shut down{place}: an error, or an early end of its loop."
             ),
-            _ => format!("Look at what {who} {does} after the call{place}."),
+            _ => match now {
+                Some(now) => format!("Look at what rank {first} does in {}.", now.short()),
+                None => format!("Look at what {who} {does} after the call{place}."),
+            },
         };
     }
     let victims = &finding.victims;

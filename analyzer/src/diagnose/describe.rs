@@ -7,6 +7,7 @@ use colltrace_trace::{
 };
 use rustc_hash::FxHashMap;
 
+use super::whereabouts;
 use crate::Rank;
 use crate::align::{Group, Job, Made};
 use crate::model::{Origin, Record};
@@ -125,7 +126,7 @@ pub(super) fn row(job: &Job, label: &'static str, made: Made<'_>) -> Row {
         call: call(job, made),
         arguments,
         place: place(job, made),
-        is_remark: false,
+        ..Row::default()
     }
 }
 
@@ -231,7 +232,9 @@ fn standing(job: &Job, rank: Rank) -> Option<Section> {
         (None, true) => "inside",
         (None, false) => "last call",
     };
-    Some(Section { heading: format!("{who} {how}"), rows: vec![row(job, label, last)] })
+    let mut rows = whereabouts::rows(job, rank);
+    rows.push(row(job, label, last));
+    Some(Section { heading: format!("{who} {how}"), rows })
 }
 
 /// A rank's latest call, passing over the waits and group ends that only finish other calls.

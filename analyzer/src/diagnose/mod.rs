@@ -17,6 +17,7 @@ mod stalled;
 mod steps;
 mod straggler;
 mod waits;
+mod whereabouts;
 
 use rustc_hash::FxHashSet;
 
@@ -90,6 +91,7 @@ pub(crate) fn diagnose(job: &Job, mut warnings: Vec<String>) -> Report {
             std::cmp::Reverse(finding.victims.len()),
         )
     });
+    findings.iter_mut().for_each(|finding| whereabouts::add_to(finding, job));
     findings.iter_mut().for_each(|finding| steps::add_to(finding, job));
     warnings.extend(remarks::of(job, &findings));
     Report { world_size: job.world_size(), findings, overview: overview(job), warnings }

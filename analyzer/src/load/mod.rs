@@ -5,13 +5,14 @@ mod flight_recorder;
 mod merger;
 mod native;
 mod runs;
+mod stacks;
 mod symbols;
 mod unpack;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::{fmt, io};
 
 use colltrace_trace::places::Places;
@@ -89,6 +90,9 @@ pub(crate) fn load(input: &Input, warnings: &mut Vec<String>) -> Result<Loaded, 
     keep_freed_memory();
     // Rings come first: one that goes away meanwhile has left a dump for the listing to find.
     let mut sources = native::local_rings(input);
+    let mut pool = stacks::Pool::default();
+    sources.iter_mut().for_each(|source| source.share_stacks(&mut pool));
+    let pool = Mutex::new(pool);
     let files = discover::files(input, warnings);
     let rosters = flight_recorder::Rosters::default();
     input.progress.total.fetch_add(files.len(), Relaxed);
@@ -96,6 +100,11 @@ pub(crate) fn load(input: &Input, warnings: &mut Vec<String>) -> Result<Loaded, 
         let mut outcomes = unpack::open(&file.path, &rosters);
         let belongs = |opened: &Opened| matches!(opened, Opened::Native(source) if native::belongs_to(&source.summary.process, input));
         outcomes.retain(|(_, opened)| !file.is_spare || opened.as_ref().is_ok_and(belongs));
+        for (_, opened) in &mut outcomes {
+            if let Ok(Opened::Native(source)) = opened {
+                source.share_stacks(&mut pool.lock().unwrap_or_else(PoisonError::into_inner));
+            }
+        }
         input.progress.done.fetch_add(1, Relaxed);
         outcomes
     };
@@ -129,8 +138,11 @@ pub(crate) fn load(input: &Input, warnings: &mut Vec<String>) -> Result<Loaded, 
     let has_unreadable_files = report_rejects(rejects, input, chosen.as_ref(), warnings);
     report_other_runs(&runs, warnings);
     drop(runs);
+    let pool = pool.into_inner().unwrap_or_else(PoisonError::into_inner);
     let records = match chosen {
-        Some(Run::Native(sources)) => native::into_records(sources, &input.progress, warnings),
+        Some(Run::Native(sources)) => {
+            native::into_records(sources, pool, &input.progress, warnings)
+        }
         Some(Run::FlightRecorder(dumps)) => flight_recorder::into_records(dumps),
         None => {
             return Err(NothingToAnalyze {

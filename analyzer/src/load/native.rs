@@ -10,7 +10,8 @@ use colltrace_trace::{Life, Process, ReadError, Reason, Summary, dump, places};
 use rayon::prelude::*;
 
 use super::merger::Merger;
-use super::{Input, Progress, about, symbols};
+use super::stacks::{Pool, PooledSample};
+use super::{Input, Progress, about};
 use crate::model::{History, Origin, Record};
 
 /// One file's view of one process. Its calls are read only if they turn out to be needed.
@@ -19,6 +20,14 @@ pub(super) struct Source {
     pub(super) summary: Summary,
     /// Read already if the file cannot be read again, with what went wrong.
     calls: Option<(History, Option<ReadError>)>,
+    sample: Option<PooledSample>,
+}
+
+impl Source {
+    /// Must be done once, before it becomes a record.
+    pub(super) fn share_stacks(&mut self, pool: &mut Pool) {
+        self.sample = pool.adopt(&mut self.summary);
+    }
 }
 
 /// Whether a process's dumps were meant for one of the folders that the user named.
@@ -35,7 +44,7 @@ pub(super) fn local_rings(input: &Input) -> Vec<Source> {
 }
 
 pub(super) fn open_dump(path: &Path, input: impl Read) -> Result<Source, ReadError> {
-    Ok(Source { path: path.to_owned(), summary: dump::read(input)?.0, calls: None })
+    Ok(Source { path: path.to_owned(), summary: dump::read(input)?.0, calls: None, sample: None })
 }
 
 pub(super) fn read_ring(ring: &FoundRing) -> Result<Source, ReadError> {
@@ -50,7 +59,12 @@ pub(super) fn read_in_memory(path: &Path, bytes: &[u8]) -> Result<Source, ReadEr
     let (summary, events) = dump::read(bytes)?;
     let mut history = Merger::new(&summary);
     let problem = events.for_each(|event| history.push(event)).err();
-    Ok(Source { path: path.to_owned(), calls: Some((history.finish(), problem)), summary })
+    Ok(Source {
+        path: path.to_owned(),
+        calls: Some((history.finish(), problem)),
+        summary,
+        sample: None,
+    })
 }
 
 fn read_areas(path: &Path, areas: &Areas<'_>, life: Life) -> Result<Source, ReadError> {
@@ -61,6 +75,7 @@ fn read_areas(path: &Path, areas: &Areas<'_>, life: Life) -> Result<Source, Read
         path: path.to_owned(),
         calls: Some((history.finish(), None)),
         summary: snapshot.summary,
+        sample: None,
     })
 }
 
@@ -85,12 +100,14 @@ pub(super) fn latest_of_each_process(mut sources: Vec<Source>) -> Vec<Source> {
 
 /// Reads the calls. A dump that is cut short still gives its summary and its first calls.
 pub(super) fn into_records(
-    sources: Vec<Source>,
+    mut sources: Vec<Source>,
+    pool: Pool,
     progress: &Progress,
     warnings: &mut Vec<String>,
 ) -> Vec<Record> {
     progress.total.fetch_add(sources.len(), Relaxed);
-    let complete = |Source { path, mut summary, calls }| {
+    let samples = sources.iter_mut().map(|source| source.sample.take()).collect();
+    let complete = |Source { path, mut summary, calls, .. }| {
         let read_again =
             || read_in_memory(&path, &std::fs::read(&path)?)?.calls.ok_or(ReadError::Foreign);
         let (history, problem) = calls
@@ -103,6 +120,7 @@ pub(super) fn into_records(
             summary,
             history,
             places: Vec::new(),
+            threads: None,
             origin: Origin::Native,
             rosters: Vec::new(),
         };
@@ -111,6 +129,6 @@ pub(super) fn into_records(
     let (mut records, problems): (Vec<Record>, Vec<Option<String>>) =
         sources.into_par_iter().map(complete).unzip();
     warnings.extend(problems.into_iter().flatten());
-    symbols::resolve(&mut records, warnings);
+    pool.resolve(&mut records, samples, warnings);
     records
 }

@@ -2,51 +2,50 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use addr2line::Loader;
-use colltrace_trace::{Module, Site};
+use colltrace_trace::Module;
 use object::{Object, ReadCache};
 use rayon::prelude::*;
-use rustc_hash::FxHashMap;
 
-use crate::model::Record;
-use crate::report::Place;
+use crate::report::{Place, printable};
 
-/// Gives each record its places. Each module is read once, however many ranks used it.
-pub(super) fn resolve(records: &mut [Record], warnings: &mut Vec<String>) {
-    let mut offsets: FxHashMap<Module, BTreeSet<u64>> = FxHashMap::default();
-    for summary in records.iter().map(|record| &record.summary) {
-        for (number, module) in (0..).zip(&summary.modules) {
-            let in_module = summary.sites.iter().filter(|site| site.module == number);
-            offsets.entry(module.clone()).or_default().extend(in_module.map(|site| site.offset));
+/// The places of return addresses, by the number of their module.
+pub(super) struct Symbols(BTreeMap<u32, Resolved>);
+
+impl Symbols {
+    /// Each module is read once, however many ranks used it.
+    pub(super) fn of(
+        modules: &[Module],
+        addresses: impl Iterator<Item = (u32, u64)>,
+        warnings: &mut Vec<String>,
+    ) -> Symbols {
+        let mut offsets: BTreeMap<u32, BTreeSet<u64>> = BTreeMap::new();
+        for (module, offset) in addresses {
+            offsets.entry(module).or_default().insert(offset);
         }
-    }
-    let resolved: FxHashMap<Module, Resolved> = offsets
-        .into_par_iter()
-        .map(|(module, offsets)| {
-            let resolved = resolve_module(&module, offsets);
-            (module, resolved)
-        })
-        .collect();
-    warnings.extend(
-        resolved.values().filter_map(|module| module.problem.clone()).collect::<BTreeSet<_>>(),
-    );
-
-    for record in records {
-        let modules: Vec<&Resolved> =
-            record.summary.modules.iter().map(|module| &resolved[module]).collect();
-        let place = |site: &Site| {
-            modules.get(site.module as usize).map(|module| module.places[&site.offset].clone())
+        let resolve = |(number, offsets)| {
+            Some((number, resolve_module(modules.get(number as usize)?, offsets)))
         };
-        record
-            .places
-            .extend(record.summary.sites.iter().map(|site| place(site).unwrap_or_default()));
+        let resolved: BTreeMap<u32, Resolved> =
+            offsets.into_par_iter().filter_map(resolve).collect();
+        warnings.extend(
+            resolved.values().filter_map(|module| module.problem.clone()).collect::<BTreeSet<_>>(),
+        );
+        Symbols(resolved)
+    }
+
+    pub(super) fn place(&self, module: u32, offset: u64) -> Place {
+        self.0
+            .get(&module)
+            .and_then(|module| module.places.get(&offset))
+            .cloned()
+            .unwrap_or_default()
     }
 }
 
 struct Resolved {
-    places: BTreeMap<u64, Arc<Place>>,
+    places: BTreeMap<u64, Place>,
     problem: Option<String>,
 }
 
@@ -71,7 +70,11 @@ fn resolve_module(module: &Module, offsets: BTreeSet<u64>) -> Resolved {
         };
         // The return address belongs to the next statement; the byte before it, to the call.
         loader.as_ref().inspect(|loader| fill_in(&mut place, loader, offset.saturating_sub(1)));
-        (offset, Arc::new(place))
+        for text in [&mut place.function, &mut place.file, &mut place.module].into_iter().flatten()
+        {
+            *text = printable(text);
+        }
+        (offset, place)
     };
     Resolved { places: offsets.into_iter().map(place).collect(), problem }
 }

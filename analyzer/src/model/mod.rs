@@ -10,7 +10,7 @@ use colltrace_trace::{
 pub(crate) use history::{History, HistoryBuilder, Lane, ShapeId, Traced};
 
 use crate::Rank;
-use crate::report::Place;
+use crate::report::{Place, Thread};
 
 pub(crate) const SECOND: Nanos = 1_000_000_000;
 
@@ -18,11 +18,19 @@ pub(crate) const SECOND: Nanos = 1_000_000_000;
 pub(crate) struct Record {
     pub(crate) summary: Summary,
     pub(crate) history: History,
-    /// The summary's sites, in the same order.
+    /// Its call sites. The summary's own sites, modules, stacks and sample are empty.
     pub(crate) places: Vec<Arc<Place>>,
+    pub(crate) threads: Option<Threads>,
     pub(crate) origin: Origin,
     /// The global ranks in each of the summary's communicators, where the file lists them.
     pub(crate) rosters: Vec<Arc<[Rank]>>,
+}
+
+/// The last look at a process's threads.
+pub(crate) struct Threads {
+    pub(crate) at: Nanos,
+    /// The main thread first.
+    pub(crate) all: Vec<Thread>,
 }
 
 /// Who wrote a record. A Flight Recorder keeps no running hashes, and does not say when it dumped.
@@ -38,6 +46,17 @@ pub(crate) enum Origin {
 impl Record {
     pub(crate) fn place(&self, site: SiteId) -> Option<&Arc<Place>> {
         self.places.get((site as usize).checked_sub(1)?)
+    }
+
+    /// Its threads, unless the process has moved on or exited since they were looked at.
+    pub(crate) fn current_threads(&self) -> &[Thread] {
+        let is_current = |threads: &&Threads| match self.summary.life {
+            Life::Exited(_) => false,
+            _ if threads.at >= self.last_progress() => true,
+            // One thread may go on making calls while another is stuck.
+            life => life == Life::Running && self.since(threads.at) < SECOND && !self.is_still(),
+        };
+        self.threads.as_ref().filter(is_current).map_or(&[], |threads| &threads.all)
     }
 
     /// How long this process must stand still before that means anything: a second, or twice the

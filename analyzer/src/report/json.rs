@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Confidence, Finding, Place, Report, Verdict};
+use super::{Confidence, Finding, Place, Report, Verdict, Whereabouts};
 use crate::Rank;
 
 const SCHEMA: u32 = 1;
@@ -27,6 +27,7 @@ struct JsonFinding<'a> {
     confidence: Confidence,
     summary: &'a str,
     calls: Vec<JsonCall<'a>>,
+    whereabouts: &'a [Whereabouts],
 }
 
 #[derive(Serialize)]
@@ -53,8 +54,11 @@ impl Report {
 }
 
 fn finding(finding: &Finding) -> JsonFinding<'_> {
-    let rows =
-        finding.evidence.iter().flat_map(|section| &section.rows).filter(|row| !row.is_remark);
+    let rows = finding
+        .evidence
+        .iter()
+        .flat_map(|section| &section.rows)
+        .filter(|row| !row.is_remark && !row.is_frame);
     JsonFinding {
         verdict: finding.verdict,
         culprits: &finding.culprits,
@@ -63,6 +67,7 @@ fn finding(finding: &Finding) -> JsonFinding<'_> {
         field: finding.field.map(|field| field.name()),
         confidence: finding.confidence,
         summary: &finding.summary,
+        whereabouts: &finding.whereabouts,
         calls: rows
             .map(|row| JsonCall {
                 ranks: &row.ranks,

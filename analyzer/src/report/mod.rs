@@ -2,6 +2,7 @@
 
 mod json;
 pub mod phrases;
+mod stacks;
 
 use std::fmt;
 
@@ -9,6 +10,7 @@ use colltrace_trace::agreement::Field;
 use serde::Serialize;
 
 use crate::Rank;
+pub use stacks::{Doing, Owner, Stack, Thread, Whereabouts};
 
 /// What is wrong with a job. The order is that of gravity.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -80,6 +82,8 @@ pub struct Finding {
     pub summary: String,
     /// What shows it.
     pub evidence: Vec<Section>,
+    /// Where its ranks were last seen in Python, the accused first.
+    pub whereabouts: Vec<Whereabouts>,
     /// What to try.
     pub advice: String,
 }
@@ -108,6 +112,8 @@ pub struct Row {
     pub place: Option<Place>,
     /// Whether `call` is a remark that names no call.
     pub is_remark: bool,
+    /// Whether `call` is a function that the ranks are in, and no traced call.
+    pub is_frame: bool,
 }
 
 /// A place in the job's code, as far as it is known.
@@ -123,9 +129,9 @@ pub struct Place {
     pub module: Option<String>,
     /// The return address in that file.
     pub offset: Option<u64>,
-    /// Tells apart the ways to one line, where the whole stack is known.
-    #[serde(skip)]
-    pub(crate) stack: u64,
+    /// The whole way there, as far as it is known. Empty in a frame of another stack.
+    #[serde(flatten)]
+    pub stack: Stack,
 }
 
 impl Report {
@@ -171,6 +177,7 @@ impl Finding {
             is_overdue: false,
             summary,
             evidence: Vec::new(),
+            whereabouts: Vec::new(),
             advice: String::new(),
         }
     }
@@ -182,6 +189,7 @@ impl Place {
         let name = |path: &str| path.rsplit('/').next().unwrap_or(path).to_owned();
         match (&self.file, self.line, &self.module) {
             (Some(file), Some(line), _) => format!("{}:{line}", name(file)),
+            (Some(file), None, None) => name(file),
             (_, _, Some(module)) => format!("{}+{:#x}", name(module), self.offset.unwrap_or(0)),
             _ => "an unknown place".into(),
         }

@@ -89,7 +89,7 @@ impl RankTrace {
         }
         let sites = &mut self.summary.sites;
         let site = sites.iter().position(|site| site.offset == line).unwrap_or_else(|| {
-            sites.push(Site { module: 0, offset: line });
+            sites.push(Site { module: 0, offset: line, ..Site::default() });
             sites.len() - 1
         });
         let finished = state.has_ended().then_some(entered + took);

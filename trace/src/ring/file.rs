@@ -167,8 +167,8 @@ impl FoundRing {
                 name,
             );
         }
-        let bytes =
-            (file.metadata()?.len() as usize).min(Layout::keeping(Layout::MAX_CALLS).bytes());
+        let bytes = (file.metadata()?.len() as usize)
+            .min(Layout::keeping(Layout::MAX_CALLS).with_stacks(true).bytes());
         let mapping = Mapping::copy_of(&mut file, bytes)?;
         Ok(FoundRing {
             path: path.to_owned(),

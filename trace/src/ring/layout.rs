@@ -6,9 +6,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::channels::{CHANNELS, Channels};
 use super::communicators::{Communicators, RECORD_WORDS};
 use super::events::{Events, SLOT_WORDS};
-use super::header::{EVENTS_HEAD, HEADER_WORDS, Header, NOTES_LENGTH, SPLITS_HEAD};
+use super::header::{EVENTS_HEAD, HEADER_WORDS, Header, NOTES_LENGTH, SAMPLES_COUNT, SPLITS_HEAD};
 use super::notes::Notes;
 use super::probes::{PROBE_WORDS, Probes};
+use super::samples::Samples;
 use super::slots::Slots;
 use super::splits::SplitsArea;
 use crate::ReadError;
@@ -20,7 +21,12 @@ const FORMAT: u64 = 1;
 pub const COMMUNICATORS: usize = 1024;
 const SPLIT_WORDS: usize = 16 << 10;
 const NOTE_WORDS: usize = 12 << 10;
+const SAMPLE_WORDS: usize = 1 << 10;
 const PROBES: usize = 16;
+
+/// Only a process that records stacks pays for their room.
+const NOTE_WORDS_WITH_STACKS: usize = 96 << 10;
+const SAMPLE_WORDS_WITH_STACKS: usize = 16 << 10;
 
 /// Slots beyond the calls kept, so that a usual number of pending calls takes none of their room.
 const SPARE_SLOTS: usize = 256;
@@ -31,6 +37,7 @@ const MIN_SLOTS: usize = 4096;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Layout {
     calls_kept: usize,
+    has_stacks: bool,
 }
 
 /// Views of the parts of one ring.
@@ -42,6 +49,7 @@ pub struct Areas<'a> {
     pub channels: Channels<'a>,
     pub splits: SplitsArea<'a>,
     pub probes: Probes<'a>,
+    pub samples: Samples<'a>,
     pub events: Events<'a>,
     pub(super) calls_kept: usize,
 }
@@ -52,7 +60,12 @@ impl Layout {
 
     /// A ring that keeps this many settled calls.
     pub fn keeping(calls: usize) -> Layout {
-        Layout { calls_kept: calls.min(Self::MAX_CALLS) }
+        Layout { calls_kept: calls.min(Self::MAX_CALLS), has_stacks: false }
+    }
+
+    /// The same, with or without room for whole stacks.
+    pub fn with_stacks(self, has_stacks: bool) -> Layout {
+        Layout { has_stacks, ..self }
     }
 
     /// The size of the file.
@@ -60,24 +73,33 @@ impl Layout {
         (HEADER_WORDS + self.area_words().iter().sum::<usize>()) * size_of::<u64>()
     }
 
-    fn area_words(self) -> [usize; 7] {
+    fn area_words(self) -> [usize; 8] {
         let slots = (self.calls_kept + SPARE_SLOTS).max(MIN_SLOTS);
         let communicators = COMMUNICATORS * RECORD_WORDS;
+        let (notes, samples) = if self.has_stacks {
+            (NOTE_WORDS_WITH_STACKS, SAMPLE_WORDS_WITH_STACKS)
+        } else {
+            (NOTE_WORDS, SAMPLE_WORDS)
+        };
         [
-            NOTE_WORDS,
+            notes,
             communicators,
             CHANNELS,
             CHANNELS,
             SPLIT_WORDS,
             PROBES * PROBE_WORDS,
+            samples,
             slots * SLOT_WORDS,
         ]
     }
 
     pub(super) fn write(self, words: &[AtomicU64]) {
-        for (word, value) in
-            words.iter().zip([u64::from_le_bytes(MAGIC), FORMAT, self.calls_kept as u64])
-        {
+        for (word, value) in words.iter().zip([
+            u64::from_le_bytes(MAGIC),
+            FORMAT,
+            self.calls_kept as u64,
+            self.has_stacks.into(),
+        ]) {
             word.store(value, Relaxed);
         }
     }
@@ -91,7 +113,8 @@ impl Layout {
         if let Some(newer) = word(1).filter(|&format| format > FORMAT) {
             return Err(ReadError::Newer(newer));
         }
-        let layout = word(2).map(|calls| Layout::keeping(calls as usize));
+        let layout =
+            word(2).map(|calls| Layout::keeping(calls as usize).with_stacks(word(3) == Some(1)));
         layout
             .filter(|layout| layout.bytes() <= size_of_val(words))
             .ok_or_else(|| ReadError::Damaged("the file is cut short".into()))
@@ -101,9 +124,9 @@ impl Layout {
     pub(super) fn areas(self, words: &[AtomicU64]) -> Areas<'_> {
         let (header, mut rest) =
             words.split_first_chunk::<HEADER_WORDS>().expect("the length was checked");
-        let [notes, communicators, channel_keys, channel_counts, splits, probes, slots] = self
-            .area_words()
-            .map(|length| rest.split_off(..length).expect("the length was checked"));
+        let [notes, communicators, channel_keys, channel_counts, splits, probes, samples, slots] =
+            self.area_words()
+                .map(|length| rest.split_off(..length).expect("the length was checked"));
         Areas {
             header: Header(header),
             notes: Notes { length: &header[NOTES_LENGTH], words: notes },
@@ -111,6 +134,7 @@ impl Layout {
             channels: Channels { keys: whole(channel_keys), counts: whole(channel_counts) },
             splits: SplitsArea { head: &header[SPLITS_HEAD], words: splits },
             probes: Probes(probes.as_chunks().0),
+            samples: Samples { count: &header[SAMPLES_COUNT], words: samples },
             events: Events(Slots { head: &header[EVENTS_HEAD], slots: slots.as_chunks().0 }),
             calls_kept: self.calls_kept,
         }

@@ -74,6 +74,7 @@ impl<'a> Areas<'a> {
         summary.communicators = self.communicators.read();
         self.channels.read_into(&mut summary.communicators);
         self.read_notes_into(&mut summary)?;
+        summary.sample = self.samples.read();
         Ok(Snapshot { summary, areas: self, time, kept, on_device })
     }
 
@@ -85,6 +86,8 @@ impl<'a> Areas<'a> {
                 Note::Library(library) => summary.libraries.push(library),
                 Note::Module(module) => summary.modules.push(module),
                 Note::Site(site) => summary.sites.push(site),
+                Note::Name(name) => summary.stacks.names.push(name),
+                Note::Frame(frame) => summary.stacks.frames.push(frame),
                 Note::Remark(remark) => summary.remarks.push(remark),
                 Note::Pipe(_) => {}
             }

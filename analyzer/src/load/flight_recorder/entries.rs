@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::document::{Document, Value};
 use super::vocabulary::{self, Meaning};
-use crate::report::Place;
+use crate::report::{Owner, Place, Stack};
 
 /// One entry of the ring.
 #[derive(Clone, Copy, Default)]
@@ -275,19 +275,10 @@ fn tensors(document: &Document<'_>, shapes: Value, dtypes: Value) -> Tensors {
     elements.map_or_else(Tensors::default, |elements| Tensors { elements, dtype })
 }
 
-/// The innermost frame of the user's own code. Failing that, of anything but PyTorch, and then any.
+/// The innermost frame of the user's own code. Failing that, of what is nearest to it.
 fn place(document: &Document<'_>, frames: &[Value]) -> Option<Place> {
     let file = |frame| document.name(document.field(frame, b"filename"));
-    let foreignness = |&frame: &Value| match file(frame) {
-        file if !file.ends_with(".py")
-            || file.contains("/torch/")
-            || file.contains("/torch_npu/") =>
-        {
-            2
-        }
-        file => u8::from(file.contains("-packages/") || file.contains("/lib/python")),
-    };
-    let frame = frames.iter().copied().min_by_key(foreignness)?;
+    let frame = frames.iter().copied().min_by_key(|&frame| Owner::of(&file(frame)))?;
     // A helper that many lines call is told apart by the lines that lead to it.
     let line = |frame| document.number(document.field(frame, b"line"));
     let path = hash::of_words(frames.iter().map(|&frame| line(frame).unwrap_or(0) as u64));
@@ -295,7 +286,7 @@ fn place(document: &Document<'_>, frames: &[Value]) -> Option<Place> {
         function: Some(document.name(document.field(frame, b"name")).into_owned()),
         file: Some(file(frame).into_owned()),
         line: line(frame).and_then(|line| line.try_into().ok()),
-        stack: path,
+        stack: Stack { fingerprint: path, ..Stack::default() },
         ..Place::default()
     })
 }

@@ -116,6 +116,7 @@ pub(super) fn read(
         summary,
         history,
         places: entries.places,
+        threads: None,
         origin: Origin::FlightRecorder,
         rosters: Vec::new(),
     };

@@ -1,0 +1,51 @@
+//! What a process's threads were doing at one moment, in or out of any traced call.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{FrameId, Nanos, Stacks};
+
+/// One look at every thread of the job's process.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Sample {
+    /// When it was taken.
+    pub at: Nanos,
+    /// The threads, the main one first. Of very many, those without Python frames are left out first.
+    pub threads: Vec<Thread>,
+    /// Their Python stacks.
+    pub stacks: Stacks,
+}
+
+/// One thread.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Thread {
+    /// The kernel's id of it.
+    pub id: u32,
+    /// The kernel's name of it.
+    pub name: String,
+    /// What the kernel was doing with it.
+    pub state: ThreadState,
+    /// The kernel function that it slept in, where the kernel tells.
+    pub wait: String,
+    /// Its innermost Python frame.
+    pub python: FrameId,
+}
+
+/// What the kernel does with a thread.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ThreadState {
+    /// It runs, or waits for a processor.
+    Running,
+    /// It waits for a lock, a timer, a socket or the like.
+    Sleeping,
+    /// It waits where no signal reaches it: usually for a disk, a network file system or a driver.
+    Uninterruptible,
+    /// A signal or a debugger has stopped it.
+    Stopped,
+    /// The kernel did not say.
+    #[default]
+    #[serde(other)]
+    Unknown,
+}
