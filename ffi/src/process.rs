@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicU8};
 use colltrace_recorder::{Recorder, warn};
 use crossbeam::atomic::AtomicCell;
 
+use crate::binding::first_definition;
 use crate::intercept::harmlessly;
 use crate::thread::Thread;
 
@@ -52,7 +53,9 @@ fn start() -> Option<&'static Recorder> {
         // The library has its own copy of std, so this is not the hook of a job written in Rust.
         std::panic::set_hook(Box::new(stop_recording));
         let recorder =
-            std::panic::catch_unwind(|| Recorder::start(crate::spawn::detached)).ok().flatten();
+            std::panic::catch_unwind(|| Recorder::start(crate::spawn::detached, first_definition))
+                .ok()
+                .flatten();
         STARTED.store(recorder);
         RECORDING.store(recorder);
         PHASE.store(SETTLED, Release);

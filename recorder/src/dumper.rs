@@ -79,6 +79,7 @@ impl Dumper {
     }
 
     fn save(&self, recorder: &Recorder, reason: Reason) -> Option<PathBuf> {
+        (reason != Reason::Exit).then(|| recorder.sample());
         let snapshot = recorder.ring.snapshot(reason, Life::Running).ok()?;
         let folder = recorder.settings.dir.display();
         match dump::save(&snapshot, recorder.ring.header.dumps_written() + 1, &recorder.places) {

@@ -1,18 +1,41 @@
-//! The writer of the ring's notes, which numbers libraries, modules and sites as it adds them.
+//! The writer of the ring's notes, which numbers libraries, modules, sites and frames as it adds them.
+
+use std::collections::HashMap;
+use std::hash::{BuildHasherDefault, DefaultHasher};
 
 use colltrace_trace::ring::{Areas, Note};
-use colltrace_trace::{Library, Module, Site, SiteId};
+use colltrace_trace::{Code, Library, Module, Site, SiteId, StacksBuilder};
+
+use crate::python::{self, PythonFrame};
+
+/// Room in bytes that stacks leave to all other notes.
+const RESERVE: usize = 32 << 10;
+/// The module of a site whose return address is in no object.
+const NO_MODULE: u32 = u32::MAX;
 
 pub(crate) struct Notebook {
     ring: Areas<'static>,
     libraries: Vec<Library>,
     modules: Vec<Module>,
-    sites: SiteId,
+    sites: Vec<Site>,
+    /// Python reaches one line by several instructions, and these are one site.
+    sites_with_stacks: HashMap<Site, SiteId, BuildHasherDefault<DefaultHasher>>,
+    stacks: StacksBuilder,
+    /// How many of the stacks' names and frames are in the ring.
+    written: (usize, usize),
 }
 
 impl Notebook {
     pub(crate) fn new(ring: Areas<'static>) -> Notebook {
-        Notebook { ring, libraries: Vec::new(), modules: Vec::new(), sites: 0 }
+        Notebook {
+            ring,
+            libraries: Vec::new(),
+            modules: Vec::new(),
+            sites: Vec::new(),
+            sites_with_stacks: HashMap::default(),
+            stacks: StacksBuilder::default(),
+            written: (0, 0),
+        }
     }
 
     /// Returns whether there was room.
@@ -34,9 +57,42 @@ impl Notebook {
 
     pub(crate) fn site(&mut self, site: Site) -> Option<SiteId> {
         self.append(&Note::Site(site)).then(|| {
-            self.sites += 1;
-            self.sites
+            self.sites.push(site);
+            self.sites.len() as SiteId
         })
+    }
+
+    /// Finds or adds the site that is `plain` with these stacks, each innermost first.
+    pub(crate) fn site_with_stacks(
+        &mut self,
+        plain: SiteId,
+        python: &[PythonFrame],
+        native: Vec<(Module, u64)>,
+    ) -> Option<SiteId> {
+        let plain = (plain as usize).checked_sub(1).and_then(|at| self.sites.get(at)).copied();
+        let mut site = plain.unwrap_or(Site { module: NO_MODULE, ..Site::default() });
+        site.python = python::add_stack(&mut self.stacks, python);
+        for (module, offset) in native.into_iter().rev() {
+            let module = self.module(module)?;
+            site.native = self.stacks.frame(site.native, Code::Native { module, offset });
+        }
+        if let Some(&known) = self.sites_with_stacks.get(&site) {
+            return Some(known);
+        }
+        self.write_new_frames()?;
+        self.site(site).inspect(|&id| _ = self.sites_with_stacks.insert(site, id))
+    }
+
+    fn write_new_frames(&mut self) -> Option<()> {
+        let (notes, stacks) = (&self.ring.notes, self.stacks.stacks());
+        let has_room = || notes.room() > RESERVE;
+        for name in &stacks.names[self.written.0..] {
+            (has_room() && notes.append(&Note::Name(name.clone()))).then(|| self.written.0 += 1)?;
+        }
+        for &frame in &stacks.frames[self.written.1..] {
+            (has_room() && notes.append(&Note::Frame(frame))).then(|| self.written.1 += 1)?;
+        }
+        has_room().then_some(())
     }
 }
 

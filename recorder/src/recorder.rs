@@ -17,12 +17,18 @@ use crate::dumper::Dumper;
 use crate::kept_file::KeptFile;
 use crate::markers::Markers;
 use crate::notebook::Notebook;
+use crate::python::{Interpreter, LookUp};
+use crate::sampler::Sampler;
 use crate::sites::Sites;
+use crate::stacks::Stacks;
 use crate::threads::{Spawn, Threads};
 use crate::{identity, placement, settings, warn, watchdog};
 
 /// How long a hung dump folder may delay the job's exit.
 const EXIT_PATIENCE: Duration = Duration::from_secs(5);
+
+const UNKNOWN_PYTHON: &str = "this Python is not CPython 3.10 to 3.14 with the GIL, so calls get no \
+    Python lines; COLLTRACE_PYTHON_STACKS=0 silences this";
 
 /// Writes this process's ring. It is made once and never dropped.
 pub struct Recorder {
@@ -30,6 +36,8 @@ pub struct Recorder {
     pub(crate) clock: Clock,
     pub(crate) registry: Registry,
     pub(crate) sites: Sites,
+    pub(crate) stacks: Option<Box<Stacks>>,
+    pub(crate) sampler: Sampler,
     pub(crate) notebook: Mutex<Notebook>,
     pub(crate) settings: Settings,
     pub(crate) places: Places,
@@ -47,7 +55,7 @@ pub struct Recorder {
 
 impl Recorder {
     /// Makes the ring and starts the threads. Returns `None` if recording is off or impossible.
-    pub fn start(spawn: Spawn) -> Option<&'static Recorder> {
+    pub fn start(spawn: Spawn, look_up: LookUp) -> Option<&'static Recorder> {
         let settings = settings::from_environment()?;
         let places = Places::from_environment();
         let clock = Clock::best();
@@ -55,7 +63,11 @@ impl Recorder {
         let process = identity::this_process(settings.clone(), start.1);
         let file_stem = process.file_stem();
 
-        let layout = Layout::keeping(settings.buffer_size as usize);
+        let python = settings.python_stacks.then(|| Interpreter::find(look_up)).flatten();
+        let is_python_unknown = matches!(python, Some(Err(_)));
+        let stacks = Stacks::new(python.and_then(Result::ok), settings.native_stacks);
+
+        let layout = Layout::keeping(settings.buffer_size as usize).with_stacks(stacks.is_some());
         let (ring, ring_file) = placement::place_ring(&places, &file_stem, layout, |ring| {
             ring.header.start_clock(clock, start);
             assert!(
@@ -70,6 +82,8 @@ impl Recorder {
             clock,
             registry: Registry::new(),
             sites: Sites::new(),
+            stacks,
+            sampler: Sampler::default(),
             notebook: Mutex::new(Notebook::new(ring.areas())),
             markers: Markers::new(settings.device_markers),
             settings,
@@ -91,12 +105,19 @@ impl Recorder {
             recorder.remove_files();
             return None;
         }
+        if is_python_unknown {
+            recorder.remark(UNKNOWN_PYTHON.into());
+        }
         Some(recorder)
     }
 
     fn start_threads(&'static self, parker: Parker) -> std::io::Result<()> {
         self.threads.spawn(c"colltrace-dump", move || self.dumper.serve(self, &parker))?;
         self.threads.spawn(c"colltrace-watch", move || watchdog::watch(self))?;
+        if self.python().is_some() {
+            // Without it, dumps still have their samples.
+            let _ = self.threads.spawn(c"colltrace-look", move || self.sample_when_silent());
+        }
         // On its own thread, since another job's dump folder may hang.
         let rescue = self.threads.spawn(c"colltrace-tidy", move || {
             orphans::rescue(&self.places, Some(&self.file_stem), |_| true);

@@ -12,8 +12,9 @@ use crate::{Recorder, objects};
 
 const CAPACITY: usize = 4096;
 
-/// Stands for an address in no object, or one that the ring had no room to describe.
-const UNKNOWABLE: SiteId = SiteId::MAX;
+/// Marks an id that is not the whole answer, so that the hot path has one test to make: it is 0 for
+/// an address that cannot be described, or stacks have to be added to it.
+const INDIRECT: SiteId = 1 << 31;
 
 pub(crate) struct Sites {
     addresses: Box<[AtomicU64; CAPACITY]>,
@@ -34,15 +35,25 @@ impl Sites {
 }
 
 impl Recorder {
-    /// The id of the site that returns to `address`, or 0.
+    /// The id of the site that returns to `address`, with this thread's stacks where they are kept, or 0.
     #[inline(always)]
     pub fn site(&self, address: usize) -> SiteId {
         let known = KeyTable::new(&*self.sites.addresses).find(address as u64);
         match known.map(|at| self.sites.ids[at].load(Relaxed)) {
-            Some(UNKNOWABLE) => 0,
-            Some(0) | None => self.add_site(address),
-            Some(id) => id,
+            Some(id @ 1..INDIRECT) => id,
+            _ => self.indirect_site(address),
         }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn indirect_site(&self, address: usize) -> SiteId {
+        let known = KeyTable::new(&*self.sites.addresses).find(address as u64);
+        let plain = match known.map(|at| self.sites.ids[at].load(Relaxed)) {
+            Some(0) | None => self.add_site(address),
+            Some(id) => id & !INDIRECT,
+        };
+        self.stacks.as_ref().map_or(plain, |stacks| self.site_with_stacks(stacks, plain))
     }
 
     /// Forgets the addresses that are no longer in use. Their sites stay in the ring.
@@ -51,6 +62,9 @@ impl Recorder {
         for (at, _) in table.entries().filter(|&(_, address)| !is_loaded(address as usize)) {
             self.sites.ids[at].store(0, Relaxed);
             table.remove(at);
+        }
+        if let Some(unwinder) = self.stacks.as_ref().and_then(|stacks| stacks.unwinder.as_ref()) {
+            unwinder.forget_unloaded(is_loaded);
         }
     }
 
@@ -69,12 +83,13 @@ impl Recorder {
             let module = notebook.module(module)?;
             notebook.site(Site { module, offset, ..Site::default() })
         });
-        self.sites.ids[at].store(id.unwrap_or(UNKNOWABLE), Relaxed);
+        let mark = if id.is_none() || self.stacks.is_some() { INDIRECT } else { 0 };
+        self.sites.ids[at].store(id.unwrap_or(0) | mark, Relaxed);
         id.unwrap_or(0)
     }
 }
 
-fn locate(address: usize) -> Option<(Module, u64)> {
+pub(crate) fn locate(address: usize) -> Option<(Module, u64)> {
     let (name, build_id, bias) = objects::containing(address, |object| {
         (object.name.to_owned(), object.build_id().unwrap_or_default().to_vec(), object.bias)
     })?;

@@ -38,16 +38,25 @@ pub(super) fn is_defined_elsewhere(name: &CStr) -> bool {
 
 /// The first definition that was loaded after us. It does not allocate.
 pub(super) fn first_behind_us(name: &CStr) -> Option<usize> {
-    let (mut is_past_us, mut found) = (false, None);
+    first(name, false)
+}
+
+/// The first definition in any object, the executable included.
+pub(crate) fn first_definition(name: &CStr) -> Option<usize> {
+    first(name, true)
+}
+
+fn first(name: &CStr, from_the_start: bool) -> Option<usize> {
+    let (mut is_searched, mut found) = (from_the_start, None);
     objects::for_each(|object| {
-        if is_past_us
+        if is_searched
             && let Some(Definition::At(address)) =
                 Tables::of(object).and_then(|tables| tables.definition(name))
         {
             found = Some(address);
             return ControlFlow::Break(());
         }
-        is_past_us |= loader::is_us(object);
+        is_searched |= loader::is_us(object);
         ControlFlow::Continue(())
     });
     found

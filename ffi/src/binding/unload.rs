@@ -2,12 +2,12 @@
 
 use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use colltrace_recorder::objects;
 
-use super::{Symbol, scope};
+use super::{Symbol, loader, scope};
 use crate::intercept::harmlessly;
 use crate::process;
 use crate::thread::Thread;
@@ -21,6 +21,7 @@ unsafe extern "C-unwind" fn dlclose(handle: *mut c_void) -> c_int {
     static NEXT: OnceLock<Option<usize>> = OnceLock::new();
     let next = NEXT.get().copied().unwrap_or_else(|| scope::first_behind_us(c"dlclose"));
     let Some(next) = *NEXT.get_or_init(|| next) else { return -1 };
+    harmlessly(Thread::current(), keep_python_loaded);
     // SAFETY: it is the next `dlclose`, and gets the job's own argument.
     let result = unsafe {
         std::mem::transmute::<usize, unsafe extern "C-unwind" fn(*mut c_void) -> c_int>(next)(
@@ -38,6 +39,14 @@ unsafe extern "C-unwind" fn dlclose(handle: *mut c_void) -> c_int {
         Some(())
     });
     result
+}
+
+/// A program that embeds Python may unload it, while the recorder goes on calling into it.
+fn keep_python_loaded() -> Option<()> {
+    static IS_KEPT: AtomicBool = AtomicBool::new(false);
+    let address = process::started()?.python_address().filter(|_| !IS_KEPT.swap(true, Relaxed))?;
+    let path = objects::containing(address, |object| object.name.to_owned())?;
+    (!path.is_empty()).then(|| _ = loader::pin(&path))
 }
 
 fn is_loaded(address: usize) -> bool {

@@ -1,0 +1,95 @@
+//! The calling thread's own stack, which is read at every traced call.
+//!
+//! No GIL is needed: only a thread itself pops its frames, and each frame keeps its code alive.
+
+#![allow(unsafe_code)]
+
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+
+use colltrace_trace::hash::mix;
+
+use super::layout::{HASH, OBJECT_TYPE};
+use super::memory::Direct;
+use super::{Interpreter, PythonFrame};
+
+/// What an object holds until its hash has been asked for.
+const NO_HASH: usize = usize::MAX;
+
+/// A stack that stays as it is, since its thread is inside our code. It cannot leave that thread.
+pub(crate) struct OwnStack<'a> {
+    interpreter: &'a Interpreter,
+    innermost: *const (),
+}
+
+impl Interpreter {
+    /// `None` if the thread has no Python frames.
+    #[inline]
+    pub(crate) fn own_stack(&self) -> Option<OwnStack<'_>> {
+        // An ending interpreter frees the states of daemon threads under them, but never their frames.
+        // It raises its flag first, so a pointer is good if the flag is still down after it was read.
+        let checked = |pointer: usize| (pointer != 0 && !self.is_ending()).then_some(pointer);
+        // SAFETY: each address is a field of a structure that `checked` has just found to be alive.
+        let load = |address: usize| unsafe { (*(address as *const AtomicUsize)).load(Acquire) };
+        // SAFETY: it only reads a thread-specific value, and may be called at any time.
+        let state = checked(unsafe { (self.this_thread)() })?;
+        let mut frame = checked(load(state + self.layout.thread_frame))?;
+        if let Some(offset) = self.layout.cframe_frame {
+            frame = checked(load(frame + offset))?;
+        }
+        Some(OwnStack { interpreter: self, innermost: frame as *const () })
+    }
+}
+
+impl OwnStack<'_> {
+    /// Stands for all that decides the stack's names and lines. No address goes into it, since a freed
+    /// code object's address soon belongs to another.
+    #[inline]
+    pub(crate) fn fingerprint(&self) -> u64 {
+        let mut state = 0;
+        self.interpreter.walk(&self.memory(), self.innermost as usize, |frame| {
+            let code = self.hash(frame.name)
+                ^ self.hash(frame.file).rotate_left(21)
+                ^ self.hash(frame.lines).rotate_left(42);
+            let position = u64::from(frame.first_line as u32) << 32 | u64::from(frame.instruction);
+            state = mix(state, mix(code, position));
+        });
+        state
+    }
+
+    /// Innermost first.
+    pub(crate) fn frames(&self) -> Vec<PythonFrame> {
+        let (memory, mut frames) = (self.memory(), Vec::new());
+        self.interpreter.walk(&memory, self.innermost as usize, |frame| {
+            frames.push(self.interpreter.describe(&memory, frame));
+        });
+        frames
+    }
+
+    #[inline(always)]
+    fn memory(&self) -> Direct {
+        // SAFETY: it is used only on this thread's frames, and on objects that they keep alive.
+        unsafe { Direct::new() }
+    }
+
+    /// The hash of its content that a `str` or `bytes` keeps.
+    #[inline(always)]
+    fn hash(&self, object: usize) -> u64 {
+        // SAFETY: the object is part of the code of one of this thread's frames.
+        match unsafe { (*((object + HASH) as *const AtomicUsize)).load(Relaxed) } {
+            NO_HASH => self.first_hash(object),
+            hash => hash as u64,
+        }
+    }
+
+    #[cold]
+    fn first_hash(&self, object: usize) -> u64 {
+        let Interpreter { text_type, bytes_type, hash, .. } = *self.interpreter;
+        // SAFETY: the object is alive. Hashing one of exactly these types runs no Python code and
+        // allocates nothing; it stores the result, as any other thread would store the same.
+        unsafe {
+            let is_plain = [text_type, bytes_type].contains(&*((object + OBJECT_TYPE) as *const _));
+            if is_plain { hash(object) as u64 } else { object as u64 }
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! Call sites with whole stacks. A stack is described in the ring once, and known by a hash after that.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+
+use colltrace_trace::{KeyTable, SiteId, hash};
+
+use crate::native_stack::Unwinder;
+use crate::python::{Interpreter, PythonFrame};
+use crate::{Recorder, sites};
+
+/// About twice what the ring has room to describe.
+const CAPACITY: usize = 16 << 10;
+
+pub(crate) struct Stacks {
+    pub(crate) python: Option<Interpreter>,
+    pub(crate) unwinder: Option<Unwinder>,
+    keys: Box<[AtomicU64; CAPACITY]>,
+    /// 0 for a moment after a key is added.
+    ids: Box<[AtomicU32; CAPACITY]>,
+    is_full: AtomicBool,
+}
+
+impl Stacks {
+    /// `None` if there are no stacks to record.
+    pub(crate) fn new(python: Option<Interpreter>, with_native: bool) -> Option<Box<Stacks>> {
+        (python.is_some() || with_native).then(|| {
+            Box::new(Stacks {
+                python,
+                unwinder: with_native.then(Unwinder::new),
+                keys: KeyTable::allocate(),
+                ids: KeyTable::allocate(),
+                is_full: AtomicBool::new(false),
+            })
+        })
+    }
+}
+
+impl Recorder {
+    /// The site that is `plain` with this thread's stacks, or `plain` itself if there is no room.
+    pub(crate) fn site_with_stacks(&self, stacks: &Stacks, plain: SiteId) -> SiteId {
+        let python = stacks.python.as_ref().and_then(Interpreter::own_stack);
+        if python.is_none() && stacks.unwinder.is_none() {
+            return plain;
+        }
+        let key = hash::of_words([
+            plain.into(),
+            python.as_ref().map_or(0, |stack| stack.fingerprint()),
+            stacks.unwinder.as_ref().map_or(0, Unwinder::fingerprint),
+        ]);
+        match KeyTable::new(&*stacks.keys).find(key).map(|at| stacks.ids[at].load(Relaxed)) {
+            Some(0) | None if stacks.is_full.load(Relaxed) => plain,
+            Some(0) | None => {
+                let frames = python.map(|stack| stack.frames()).unwrap_or_default();
+                self.add_stacks(stacks, key, plain, &frames).unwrap_or(plain)
+            }
+            Some(id) => id,
+        }
+    }
+
+    #[cold]
+    fn add_stacks(
+        &self,
+        stacks: &Stacks,
+        key: u64,
+        plain: SiteId,
+        python: &[PythonFrame],
+    ) -> Option<SiteId> {
+        let addresses = stacks.unwinder.iter().flat_map(Unwinder::addresses);
+        let native: Vec<_> = addresses.filter_map(sites::locate).collect();
+        let added = KeyTable::new(&*stacks.keys).find_or_insert(key).and_then(|at| {
+            let id = self.notebook.lock().site_with_stacks(plain, python, native)?;
+            stacks.ids[at].store(id, Relaxed);
+            Some(id)
+        });
+        if added.is_none() && !stacks.is_full.swap(true, Relaxed) {
+            self.remark(
+                "too many different stacks; calls from new ones are recorded without".into(),
+            );
+        }
+        added
+    }
+
+    /// An address in the object that holds Python, if its stacks are read. It must stay loaded.
+    pub fn python_address(&self) -> Option<usize> {
+        self.python().map(Interpreter::address)
+    }
+
+    pub(crate) fn python(&self) -> Option<&Interpreter> {
+        self.stacks.as_ref()?.python.as_ref()
+    }
+}
