@@ -12,6 +12,7 @@ mod mpi;
 mod nccl;
 mod oneccl;
 mod privacy;
+mod stacks;
 mod support;
 mod vendors;
 mod watchdog;
