@@ -15,6 +15,8 @@ compile_error!("colltrace runs on glibc Linux, on x86-64 or aarch64");
 mod api;
 mod binding;
 mod ccl;
+mod gloo;
+mod immediate_exit;
 mod intercept;
 mod mpi;
 mod process;

@@ -14,5 +14,6 @@ mod oneccl;
 mod privacy;
 mod stacks;
 mod support;
+mod torch;
 mod vendors;
 mod watchdog;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::process::Command;
 
-use colltrace_trace::{Code, FrameId, MAX_DEPTH, Op, Sample, Stacks, ThreadState};
+use colltrace_trace::{Code, FrameId, MAX_DEPTH, Op, Sample, Stacks, Summary, ThreadState};
 use serde_json::{Value, json};
 
 use crate::support::{Analysis, Sandbox, Trace, build, wait_for, wait_until};
@@ -208,9 +208,13 @@ fn rings_alone_tell_where_each_rank_is_and_still_do_once_it_is_killed() {
     let caller = &finding["calls"][0]["site"]["python_stack"][1];
     assert_eq!(caller["line"], line_of("stuck_loader.py", "reduce"), "{analysis}");
 
+    // Killed ranks are judged as they stood at their last heartbeat, which lags a little.
+    let is_long_still = |ring: &Summary| ring.taken_at - ring.last_progress > 3_000_000_000;
+    wait_until("the job to have stood still", || sandbox.rings().iter().all(is_long_still));
     sandbox.kill_all();
     assert_eq!(sandbox.files("dumps", ""), Vec::<PathBuf>::new());
-    assert_eq!(whereabouts(&sandbox.analyze()), wanted);
+    let analysis = sandbox.analyze();
+    assert_eq!(whereabouts(&analysis), wanted, "{analysis}");
 }
 
 #[test]
