@@ -1,0 +1,143 @@
+"""Times what we add to a call from a deep Python stack, against PyTorch's Flight Recorder.
+
+Run it with the library preloaded, and the path of the library that does nothing as its argument.
+Each contender is a few forks of this process. They take turns on one processor, and report the
+processor time of all their threads, so other work on the machine counts for little.
+"""
+
+import ctypes
+import inspect
+import multiprocessing
+import os
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+
+import torch
+import torch.distributed as dist
+
+FRAMES = 30
+FORKS, ROUNDS, CALLS = 4, 100, 200
+STEPS = 30
+LIMIT_OF_THEIRS, LIMIT_OF_A_STEP = 1 / 20, 0.001
+
+NEITHER = {"COLLTRACE_BUFFER_SIZE": "0", "TORCH_FR_BUFFER_SIZE": "0"}
+OURS = {"TORCH_FR_BUFFER_SIZE": "0"}
+THEIRS = {"COLLTRACE_BUFFER_SIZE": "0", "TORCH_FR_BUFFER_SIZE": "2000"}
+
+Work = Callable[[], object]
+
+
+def from_a_deep_stack(call: Work) -> Callable[[], float]:
+    """A round, which returns the nanoseconds a call. Each frame has a function of its own."""
+
+    def timed() -> float:
+        start = time.process_time_ns()
+        for _ in range(CALLS):
+            call()
+        return (time.process_time_ns() - start) / CALLS
+
+    outermost: Callable[[], float] = timed
+    # Besides these layers, the stack holds this function's callers, `timed` and `call`.
+    for layer in range(FRAMES - (len(inspect.stack(0)) - 1) - 2):
+        code = compile("lambda: inner()", f"/job/model/layer_{layer}.py", "eval")
+        outermost = eval(code, {"inner": outermost})
+    return outermost
+
+
+def join_a_world_of_one() -> dist.ProcessGroup:
+    dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+    assert dist.group.WORLD is not None
+    return dist.group.WORLD
+
+
+def gloo_call() -> Work:
+    group, tensors = join_a_world_of_one(), [torch.ones(1)]
+    return lambda: group.allreduce(tensors).wait()
+
+
+def nccl_call() -> Work:
+    all_reduce = ctypes.CDLL(sys.argv[1]).ncclAllReduce
+    return lambda: all_reduce(None, None, None, 7, 0, None, None)
+
+
+def serve(
+    turns: Connection, settings: dict[str, str], make: Callable[[], Work]
+) -> None:
+    os.environ.update(settings)
+    one_round = from_a_deep_stack(make())
+    while turns.recv():
+        turns.send(one_round())
+
+
+def added_ns(make: Callable[[], Work], *contenders: dict[str, str]) -> list[float]:
+    """The time of a call with neither recorder, and then what each contender adds to it."""
+    forks = multiprocessing.get_context("fork")
+    everyone = [NEITHER, *contenders]
+    pipes = []
+    for settings in everyone * FORKS:
+        ours, theirs = forks.Pipe()
+        forks.Process(target=serve, args=(theirs, settings, make), daemon=True).start()
+        theirs.close()
+        pipes.append(ours)
+
+    times: list[list[float]] = [[] for _ in everyone]
+    for _ in range(ROUNDS):
+        for number, pipe in enumerate(pipes):
+            pipe.send(True)
+            times[number % len(everyone)].append(pipe.recv())
+    for pipe in pipes:
+        pipe.send(False)
+    bare, *others = times
+    differences = ([a - b for a, b in zip(each, bare, strict=True)] for each in others)
+    return [statistics.median(bare), *map(statistics.median, differences)]
+
+
+def ddp_step() -> tuple[float, float]:
+    """The calls in a step of a small transformer, and the step's nanoseconds."""
+    os.environ.update(NEITHER)
+    group = join_a_world_of_one()
+    layers = [torch.nn.TransformerEncoderLayer(128, 4, 512) for _ in range(4)]
+    model = torch.nn.parallel.DistributedDataParallel(
+        torch.nn.Sequential(*layers), bucket_cap_mb=1
+    )
+    optimizer, batch = torch.optim.SGD(model.parameters(), 0.01), torch.ones(16, 2, 128)
+
+    def step() -> tuple[int, int]:
+        calls, start = group._get_sequence_number_for_group(), time.process_time_ns()
+        optimizer.zero_grad()
+        model(batch).sum().backward()
+        optimizer.step()
+        took = time.process_time_ns() - start
+        return group._get_sequence_number_for_group() - calls, took
+
+    calls, times = zip(*(step() for _ in range(STEPS)), strict=True)
+    return statistics.median(calls), statistics.median(times)
+
+
+def main() -> bool:
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    torch.set_num_threads(1)
+    _, on_nccl = added_ns(nccl_call, OURS)
+    bare, on_gloo, theirs = added_ns(gloo_call, OURS, THEIRS)
+    calls, step = ddp_step()
+    assert calls > 0
+    ours = max(on_nccl, on_gloo)
+    share = calls * ours / step
+
+    print(f"Time added to a call from {FRAMES} Python frames")
+    print(f"  {'Flight Recorder, on Gloo':28}{theirs:8.0f} ns  (to {bare:.0f} ns)")
+    for name, added in [("Gloo", on_gloo), ("NCCL", on_nccl)]:
+        print(
+            f"  {'colltrace, on ' + name:28}{added:8.0f} ns  {added / theirs:.1%} of that"
+        )
+    print(
+        f"A DDP step of {step / 1e6:.1f} ms makes {calls:.0f} calls: we add {share:.3%}"
+    )
+    return ours <= theirs * LIMIT_OF_THEIRS and share < LIMIT_OF_A_STEP
+
+
+if __name__ == "__main__":
+    sys.exit(0 if main() else "over a limit")
