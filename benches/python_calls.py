@@ -19,12 +19,13 @@ import torch
 import torch.distributed as dist
 
 FRAMES = 30
-FORKS, ROUNDS, CALLS = 4, 100, 200
+FORKS, ROUNDS, CALLS = 4, 20, 2000
 STEPS = 30
 LIMIT_OF_THEIRS, LIMIT_OF_A_STEP = 1 / 20, 0.001
 
 NEITHER = {"COLLTRACE_BUFFER_SIZE": "0", "TORCH_FR_BUFFER_SIZE": "0"}
 OURS = {"TORCH_FR_BUFFER_SIZE": "0"}
+OURS_WITHOUT_STACKS = {**OURS, "COLLTRACE_PYTHON_STACKS": "0"}
 THEIRS = {"COLLTRACE_BUFFER_SIZE": "0", "TORCH_FR_BUFFER_SIZE": "2000"}
 
 Work = Callable[[], object]
@@ -59,8 +60,13 @@ def gloo_call() -> Work:
 
 
 def nccl_call() -> Work:
-    all_reduce = ctypes.CDLL(sys.argv[1]).ncclAllReduce
-    return lambda: all_reduce(None, None, None, 7, 0, None, None)
+    class UniqueId(ctypes.Structure):
+        _fields_ = (("internal", ctypes.c_byte * 128),)
+
+    library, comm = ctypes.CDLL(sys.argv[1]), ctypes.c_void_p()
+    library.ncclCommInitRank(ctypes.byref(comm), 8, UniqueId(), 0)
+    all_reduce = library.ncclAllReduce
+    return lambda: all_reduce(None, None, None, 7, 0, comm, None)
 
 
 def serve(
@@ -119,19 +125,22 @@ def ddp_step() -> tuple[float, float]:
 
 def main() -> bool:
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    # A worker thread that is woken must not preempt its waker, which it would only now and then.
+    os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     torch.set_num_threads(1)
-    _, on_nccl = added_ns(nccl_call, OURS)
-    bare, on_gloo, theirs = added_ns(gloo_call, OURS, THEIRS)
+    _, *on_nccl = added_ns(nccl_call, OURS, OURS_WITHOUT_STACKS)
+    bare, theirs, *on_gloo = added_ns(gloo_call, THEIRS, OURS, OURS_WITHOUT_STACKS)
     calls, step = ddp_step()
     assert calls > 0
-    ours = max(on_nccl, on_gloo)
+    ours = max(on_nccl[0], on_gloo[0])
     share = calls * ours / step
 
     print(f"Time added to a call from {FRAMES} Python frames")
     print(f"  {'Flight Recorder, on Gloo':28}{theirs:8.0f} ns  (to {bare:.0f} ns)")
-    for name, added in [("Gloo", on_gloo), ("NCCL", on_nccl)]:
+    for name, (added, without) in [("Gloo", on_gloo), ("NCCL", on_nccl)]:
         print(
-            f"  {'colltrace, on ' + name:28}{added:8.0f} ns  {added / theirs:.1%} of that"
+            f"  {'colltrace, on ' + name:28}{added:8.0f} ns  {added / theirs:.1%} of that;"
+            f" {without:.0f} ns without stacks"
         )
     print(
         f"A DDP step of {step / 1e6:.1f} ms makes {calls:.0f} calls: we add {share:.3%}"

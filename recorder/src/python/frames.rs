@@ -3,7 +3,7 @@
 use colltrace_trace::{Code, FrameId, MAX_DEPTH, StacksBuilder};
 
 use super::layout::{
-    BYTES_DATA, LENGTH, OBJECT_TYPE, OWNER_GENERATOR, OWNER_LAST_REAL, TEXT_STATE,
+    BYTES_DATA, LENGTH, Layout, OBJECT_TYPE, OWNER_GENERATOR, OWNER_LAST_REAL, TEXT_STATE,
 };
 use super::memory::{Fields, Memory};
 use super::{Interpreter, lines};
@@ -44,11 +44,11 @@ impl Interpreter {
     #[inline(always)]
     pub(super) fn walk(
         &self,
+        layout: &Layout,
         memory: &impl Memory,
         mut frame: usize,
         mut visit: impl FnMut(RawFrame),
     ) -> Option<()> {
-        let layout = &self.layout;
         let mut depth = 0;
         // The interpreter's own frames count only towards this bound, which ends a circular chain.
         for _ in 0..3 * MAX_DEPTH {

@@ -114,6 +114,19 @@ impl Layout {
         [V10, V11, V12, V13, V14].into_iter().find(|layout| layout.minor == minor)
     }
 
+    /// Calls `work` with this layout as a constant, so that each release gets a tight loop of its own.
+    #[inline(always)]
+    pub(super) fn specialized<T>(&self, work: impl FnOnce(&Layout) -> T) -> T {
+        match self.minor {
+            10 => work(&V10),
+            11 => work(&V11),
+            12 => work(&V12),
+            13 => work(&V13),
+            14 => work(&V14),
+            _ => work(self),
+        }
+    }
+
     /// Whether frames are objects, as they were before 3.11.
     #[inline(always)]
     pub(super) fn is_old(&self) -> bool {

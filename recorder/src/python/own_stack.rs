@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use colltrace_trace::hash::mix;
 
+use super::frames::RawFrame;
 use super::layout::{HASH, OBJECT_TYPE};
 use super::memory::Direct;
 use super::{Interpreter, PythonFrame};
@@ -46,23 +47,42 @@ impl OwnStack<'_> {
     /// code object's address soon belongs to another.
     #[inline]
     pub(crate) fn fingerprint(&self) -> u64 {
-        let mut state = 0;
-        self.interpreter.walk(&self.memory(), self.innermost as usize, |frame| {
-            let code = self.hash(frame.name)
-                ^ self.hash(frame.file).rotate_left(21)
-                ^ self.hash(frame.lines).rotate_left(42);
-            let position = u64::from(frame.first_line as u32) << 32 | u64::from(frame.instruction);
-            state = mix(state, mix(code, position));
-        });
-        state
+        self.interpreter.layout.specialized(
+            #[inline(always)]
+            |layout| {
+                let mut state = 0;
+                self.interpreter.walk(
+                    layout,
+                    &self.memory(),
+                    self.innermost as usize,
+                    #[inline(always)]
+                    |frame| state = mix(state, self.identity(frame)),
+                );
+                state
+            },
+        )
+    }
+
+    #[inline(always)]
+    fn identity(&self, frame: RawFrame) -> u64 {
+        let position = u64::from(frame.first_line as u32) << 32 | u64::from(frame.instruction);
+        self.hash(frame.name)
+            ^ self.hash(frame.file).rotate_left(21)
+            ^ self.hash(frame.lines).rotate_left(42)
+            ^ position
     }
 
     /// Innermost first.
     pub(crate) fn frames(&self) -> Vec<PythonFrame> {
         let (memory, mut frames) = (self.memory(), Vec::new());
-        self.interpreter.walk(&memory, self.innermost as usize, |frame| {
-            frames.push(self.interpreter.describe(&memory, frame));
-        });
+        self.interpreter.walk(
+            &self.interpreter.layout,
+            &memory,
+            self.innermost as usize,
+            |frame| {
+                frames.push(self.interpreter.describe(&memory, frame));
+            },
+        );
         frames
     }
 
