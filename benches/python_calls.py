@@ -111,13 +111,15 @@ def ddp_step() -> tuple[float, float]:
     )
     optimizer, batch = torch.optim.SGD(model.parameters(), 0.01), torch.ones(16, 2, 128)
 
+    calls_so_far = group._get_sequence_number_for_group  # type: ignore[attr-defined]
+
     def step() -> tuple[int, int]:
-        calls, start = group._get_sequence_number_for_group(), time.process_time_ns()
+        calls, start = calls_so_far(), time.process_time_ns()
         optimizer.zero_grad()
         model(batch).sum().backward()
         optimizer.step()
         took = time.process_time_ns() - start
-        return group._get_sequence_number_for_group() - calls, took
+        return calls_so_far() - calls, took
 
     calls, times = zip(*(step() for _ in range(STEPS)), strict=True)
     return statistics.median(calls), statistics.median(times)
