@@ -2,6 +2,7 @@
 
 import asyncio
 import ctypes
+import gc
 import itertools
 import threading
 
@@ -74,6 +75,7 @@ def reuse_the_addresses_of_freed_code():
         addresses.append(id(function.__code__))
         function()
         del function
+        gc.collect()
     assert len(set(addresses)) < len(addresses)
 
 
