@@ -60,13 +60,8 @@ def gloo_call() -> Work:
 
 
 def nccl_call() -> Work:
-    class UniqueId(ctypes.Structure):
-        _fields_ = (("internal", ctypes.c_byte * 128),)
-
-    library, comm = ctypes.CDLL(sys.argv[1]), ctypes.c_void_p()
-    library.ncclCommInitRank(ctypes.byref(comm), 8, UniqueId(), 0)
-    all_reduce = library.ncclAllReduce
-    return lambda: all_reduce(None, None, None, 7, 0, comm, None)
+    all_reduce = ctypes.CDLL(sys.argv[1]).ncclAllReduce
+    return lambda: all_reduce(None, None, None, 7, 0, None, None)
 
 
 def serve(
