@@ -18,6 +18,7 @@ mod oneccl;
 mod privacy;
 mod settings;
 mod side_outputs;
+mod stacks;
 mod support;
 mod torch;
 mod vendors;

@@ -64,3 +64,18 @@ fn pytorch_reaches_the_real_library_through_the_preload() {
         "128\n"
     );
 }
+
+#[test]
+fn a_copy_that_lacks_a_query_does_not_have_its_handle_given_to_another_copy() {
+    let flags = ["-shared", "-fPIC", "-Itests/simulator", "benches/null_nccl.c"];
+    let bare_copy = build::compile("cc", "bare-copy/libnccl.so", &flags);
+    let script = "import ctypes, sys
+real, other = (ctypes.CDLL(path) for path in sys.argv[1:])
+class Id(ctypes.Structure): _fields_ = [('bytes', ctypes.c_char * 128)]
+print(other.ncclCommInitRank(ctypes.byref(ctypes.c_void_p()), 1, Id(), 0))";
+    let sandbox = Sandbox::new();
+    let mut python = sandbox.preloaded(build::python());
+    python.args(["-c", script]).args([build::nvidia("nccl/lib/libnccl.so.2"), bare_copy]);
+    assert_eq!(sandbox.run(&mut python).succeeded().stdout, "0\n");
+    assert_eq!(sandbox.traces()[0].summary.libraries[0].version, "");
+}

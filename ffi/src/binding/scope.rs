@@ -38,16 +38,25 @@ pub(super) fn is_defined_elsewhere(name: &CStr) -> bool {
 
 /// The first definition that was loaded after us. It does not allocate.
 pub(crate) fn first_behind_us(name: &CStr) -> Option<usize> {
-    let (mut is_past_us, mut found) = (false, None);
+    first(name, false)
+}
+
+/// The first definition in any object, the executable included.
+pub(crate) fn first_definition(name: &CStr) -> Option<usize> {
+    first(name, true)
+}
+
+fn first(name: &CStr, from_the_start: bool) -> Option<usize> {
+    let (mut is_searched, mut found) = (from_the_start, None);
     objects::for_each(|object| {
-        if is_past_us
+        if is_searched
             && let Some(Definition::At(address)) =
                 Tables::of(object).and_then(|tables| tables.definition(name))
         {
             found = Some(address);
             return ControlFlow::Break(());
         }
-        is_past_us |= loader::is_us(object);
+        is_searched |= loader::is_us(object);
         ControlFlow::Continue(())
     });
     found
@@ -86,14 +95,8 @@ impl<'a> Definitions<'a> {
             // A tail call or a foreign-function library hides the caller. A copy that some object links
             // is then likelier to be meant than one that was only opened by name.
             _ => self.visible_from(caller).or_else(|| {
-                let is_linked = |at: usize| {
-                    self.objects
-                        .iter()
-                        .flat_map(|object| &object.needed)
-                        .any(|name| self.objects[at].names.contains(name))
-                };
                 self.behind_us()
-                    .min_by_key(|&(at, _)| !is_linked(at))
+                    .min_by_key(|&(at, _)| !self.is_linked(at))
                     .and_then(|(at, _)| self.address_in(at))
             }),
         }
@@ -127,6 +130,17 @@ impl<'a> Definitions<'a> {
             queue.extend(self.objects[at].needed.iter().filter_map(place_of));
         }
         None
+    }
+
+    /// Whether the object at `address` came with the program, though nothing links it.
+    pub(super) fn is_preloaded(&self, address: usize) -> bool {
+        let loader = self.position(loader::address_in_loader());
+        self.position(address).is_some_and(|at| Some(at) < loader && !self.is_linked(at))
+    }
+
+    fn is_linked(&self, at: usize) -> bool {
+        let mut needed = self.objects.iter().flat_map(|object| &object.needed);
+        needed.any(|name| self.objects[at].names.contains(name))
     }
 
     /// The executable's own definition, which replaces a library's variable.

@@ -147,12 +147,15 @@ impl Origin {
         Some(unsafe { std::mem::transmute_copy(&address) })
     }
 
-    /// Like [`Origin::sibling`], and the function stays loaded whatever the job closes.
+    /// A function of a runtime, which the library may have opened rather than linked. It stays
+    /// loaded whatever the job closes.
     ///
     /// # Safety
     /// As for [`Origin::sibling`].
-    pub(crate) unsafe fn pinned_sibling<F: Copy>(self, name: &CStr) -> Option<F> {
-        let address = self.beside_real(&Definitions::of(name))?;
+    pub(crate) unsafe fn runtime_function<F: Copy>(self, name: &CStr) -> Option<F> {
+        let definitions = Definitions::of(name);
+        let address =
+            definitions.in_scope_of(self.real).or_else(|| definitions.for_call_from(self.real))?;
         loader::pin(&objects::containing(address, |object| object.name.to_owned())?);
         // SAFETY: the caller vouches for the type.
         Some(unsafe { std::mem::transmute_copy(&address) })
@@ -189,10 +192,13 @@ impl Origin {
             .unwrap_or_default()
     }
 
-    /// The real function may be another tool's wrapper, which need not link the library.
+    /// The real function may be another tool's wrapper, which need not link the library. Any other
+    /// definition is another copy's, which must never be given this copy's handles.
     fn beside_real(self, definitions: &Definitions<'_>) -> Option<usize> {
-        definitions
-            .in_scope_of(self.real)
-            .or_else(|| definitions.for_call_from(self.return_address))
+        definitions.in_scope_of(self.real).or_else(|| {
+            definitions
+                .is_preloaded(self.real)
+                .then(|| definitions.for_call_from(self.return_address))?
+        })
     }
 }
