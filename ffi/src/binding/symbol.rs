@@ -147,12 +147,12 @@ impl Origin {
         Some(unsafe { std::mem::transmute_copy(&address) })
     }
 
-    /// A function of a runtime, which the library may have opened rather than linked. It stays
+    /// A function that the library uses, perhaps from one that it has only opened. It stays
     /// loaded whatever the job closes.
     ///
     /// # Safety
     /// As for [`Origin::sibling`].
-    pub(crate) unsafe fn runtime_function<F: Copy>(self, name: &CStr) -> Option<F> {
+    pub(crate) unsafe fn pinned_function<F: Copy>(self, name: &CStr) -> Option<F> {
         let definitions = Definitions::of(name);
         let address =
             definitions.in_scope_of(self.real).or_else(|| definitions.for_call_from(self.real))?;

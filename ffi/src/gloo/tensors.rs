@@ -52,7 +52,7 @@ impl TensorReader {
         unsafe {
             let numbered = |&(name, dtype)| Some((origin.sibling::<Constant>(name)?(), dtype));
             Some(TensorReader {
-                elements: origin.pinned_sibling(c"aoti_torch_get_numel")?,
+                elements: origin.pinned_function(c"aoti_torch_get_numel")?,
                 dtype: origin.sibling(c"aoti_torch_get_dtype")?,
                 is_contiguous: origin.sibling(c"aoti_torch_is_contiguous"),
                 datatypes: DATATYPES.iter().filter_map(numbered).collect(),

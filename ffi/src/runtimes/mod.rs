@@ -31,7 +31,7 @@ macro_rules! functions {
         impl $table {
             fn find(origin: $crate::binding::Origin) -> Option<$table> {
                 // SAFETY: these are the functions' types in the vendor's header.
-                unsafe { Some($table { $($field: None$(.or_else(|| origin.runtime_function($name)))+?,)* }) }
+                unsafe { Some($table { $($field: None$(.or_else(|| origin.pinned_function($name)))+?,)* }) }
             }
 
             $(fn $field(&self, $($argument: $type),*) -> colltrace_recorder::markers::Answer<()> {
