@@ -5,9 +5,13 @@
 mod analyze;
 mod doctor;
 mod dump;
+mod export;
+mod input;
 mod progress;
 mod run;
+mod stats;
 mod text;
+mod top;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -31,6 +35,9 @@ enum Command {
     Run(run::Arguments),
     Dump(dump::Arguments),
     Analyze(analyze::Arguments),
+    Top(top::Arguments),
+    Stats(stats::Arguments),
+    Export(export::Arguments),
     Doctor(doctor::Arguments),
 }
 
@@ -39,6 +46,9 @@ fn main() -> ExitCode {
         Command::Run(arguments) => run::run(arguments),
         Command::Dump(arguments) => dump::run(arguments),
         Command::Analyze(arguments) => analyze::run(arguments),
+        Command::Top(arguments) => top::run(arguments),
+        Command::Stats(arguments) => stats::run(arguments),
+        Command::Export(arguments) => export::run(arguments),
         Command::Doctor(arguments) => doctor::run(arguments),
     };
     outcome.unwrap_or_else(|error| {

@@ -38,19 +38,13 @@ pub(crate) fn render(report: &Report) -> String {
 }
 
 fn tag(verdict: Verdict) -> String {
-    let (word, colour) = match verdict {
-        Verdict::Mismatch => ("MISMATCH", AnsiColor::Red),
-        Verdict::Failed => ("FAILED", AnsiColor::Red),
-        Verdict::Dead => ("DEAD", AnsiColor::Red),
-        Verdict::Absent => ("HANG", AnsiColor::Red),
-        Verdict::Deadlock => ("DEADLOCK", AnsiColor::Red),
-        Verdict::Stalled => ("STALLED", AnsiColor::Red),
-        Verdict::Straggler => ("SLOW", AnsiColor::Yellow),
-        Verdict::Inconclusive => ("INCONCLUSIVE", AnsiColor::Yellow),
-        Verdict::Healthy => ("HEALTHY", AnsiColor::Green),
+    let colour = match verdict {
+        Verdict::Healthy => AnsiColor::Green,
+        Verdict::Straggler | Verdict::Inconclusive => AnsiColor::Yellow,
+        _ => AnsiColor::Red,
     };
     let style = colour.on_default().bold();
-    format!("{style}{word}{style:#}")
+    format!("{style}{}{style:#}", verdict.word())
 }
 
 fn headline(finding: &Finding) -> String {

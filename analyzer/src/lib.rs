@@ -6,22 +6,23 @@
 
 mod align;
 mod diagnose;
+pub mod export;
 mod load;
 mod model;
 pub mod report;
+pub mod stats;
+pub mod views;
 
 pub use load::{Input, NothingToAnalyze, Progress};
 use report::Report;
+pub use views::Analysis;
 
 /// A global rank.
 pub type Rank = u32;
 
 /// Diagnoses one run: the latest that `input` holds.
 pub fn analyze(input: &Input) -> Result<Report, NothingToAnalyze> {
-    let mut warnings = Vec::new();
-    let loaded = load::load(input, &mut warnings)?;
-    let job = align::Job::new(loaded, &mut warnings);
-    let report = diagnose::diagnose(&job, warnings).printable();
+    let Analysis { job, report, .. } = Analysis::of(input)?;
     // Freeing a large job takes a while, and the report need not wait for it.
     rayon::spawn(|| drop(job));
     Ok(report)

@@ -17,7 +17,7 @@ use crate::report::{Place, Row, Section, sorted};
 const MAX_ROWS: usize = 4;
 
 /// Such as `tp {4-5}`.
-pub(super) fn group(group: &Group) -> String {
+pub(crate) fn group(group: &Group) -> String {
     let known = group.known_ranks();
     let name = if group.name.is_empty() { "group" } else { &group.name };
     match (group.size as usize).saturating_sub(known.len()) {
@@ -26,13 +26,20 @@ pub(super) fn group(group: &Group) -> String {
     }
 }
 
-pub(super) fn op(call: &Call) -> String {
+pub(crate) fn op(call: &Call) -> String {
     let prefix = if call.flags.contains(CallFlags::NONBLOCKING) { "non-blocking " } else { "" };
     format!("{prefix}{}", call.op.name())
 }
 
 /// Such as `all_reduce #412 on tp {4-5}` or `recv #3 from rank 2 on world {0-7}`.
 pub(super) fn call(job: &Job, made: Made<'_>) -> String {
+    match job.seat(made.record, made.call.comm) {
+        Some((seat, _)) => format!("{} on {}", call_without_group(job, made), group(seat)),
+        None => call_without_group(job, made),
+    }
+}
+
+pub(crate) fn call_without_group(job: &Job, made: Made<'_>) -> String {
     let (call, seat) = (&made.call.call, job.seat(made.record, made.call.comm));
     let mut text = op(call);
     if is_numbered(job, made) {
@@ -49,9 +56,6 @@ pub(super) fn call(job: &Job, made: Made<'_>) -> String {
             None if call.peer == ANY => write!(text, " {preposition} any rank"),
             None => write!(text, " {preposition} member {}", call.peer),
         };
-    }
-    if let Some((seat, _)) = seat {
-        let _ = write!(text, " on {}", group(seat));
     }
     text
 }
@@ -76,7 +80,7 @@ pub(super) fn message(job: &Job, made: Made<'_>, preposition: &str) -> String {
 }
 
 /// Such as `f32 x 4096, sum`.
-pub(super) fn arguments(call: &Call) -> String {
+pub(crate) fn arguments(call: &Call) -> String {
     let is_message = matches!(call.op.kind(), OpKind::Send | OpKind::Receive | OpKind::Probe);
     // A negative count is a mistake that is worth seeing as it was made.
     let count = call.count.cast_signed();
@@ -135,7 +139,7 @@ pub(super) fn remark(ranks: Vec<Rank>, text: String) -> Row {
 
 /// One row for each set of like calls, the largest first. A site other than 0 is where the call is
 /// being waited for.
-pub(super) fn rows<'a>(job: &Job, calls: impl IntoIterator<Item = (Made<'a>, SiteId)>) -> Vec<Row> {
+pub(crate) fn rows<'a>(job: &Job, calls: impl IntoIterator<Item = (Made<'a>, SiteId)>) -> Vec<Row> {
     let mut alike: FxHashMap<_, (Made<'_>, SiteId, Vec<Rank>)> = FxHashMap::default();
     for (made, wait_site) in calls {
         let group = job.seat(made.record, made.call.comm).map(|(group, _)| group.index);

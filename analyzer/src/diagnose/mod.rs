@@ -4,7 +4,7 @@
 mod absent;
 mod dead;
 mod deadlock;
-mod describe;
+pub(crate) mod describe;
 mod failed;
 mod graph;
 mod inconclusive;
@@ -16,6 +16,7 @@ mod replay;
 mod stalled;
 mod steps;
 mod straggler;
+pub(crate) mod trail;
 mod waits;
 
 use rustc_hash::FxHashSet;
@@ -25,6 +26,7 @@ use crate::align::Job;
 use crate::report::phrases::counted;
 use crate::report::{Finding, Report, Verdict};
 use graph::{Node, WaitGraph};
+use trail::Trail;
 
 /// What each diagnosis works from, and adds to.
 struct Case<'a> {
@@ -56,9 +58,10 @@ impl Case<'_> {
     }
 }
 
-pub(crate) fn diagnose(job: &Job, mut warnings: Vec<String>) -> Report {
+pub(crate) fn diagnose(job: &Job, mut warnings: Vec<String>) -> (Report, Trail) {
     let mismatches = mismatch::find(job);
     let graph = WaitGraph::new(job, &mismatches);
+    let trail = Trail::of(&graph, &mismatches);
     let mut case = Case {
         job,
         graph: &graph,
@@ -92,7 +95,7 @@ pub(crate) fn diagnose(job: &Job, mut warnings: Vec<String>) -> Report {
     });
     findings.iter_mut().for_each(|finding| steps::add_to(finding, job));
     warnings.extend(remarks::of(job, &findings));
-    Report { world_size: job.world_size(), findings, overview: overview(job), warnings }
+    (Report { world_size: job.world_size(), findings, overview: overview(job), warnings }, trail)
 }
 
 fn overview(job: &Job) -> String {

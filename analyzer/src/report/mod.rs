@@ -34,6 +34,23 @@ pub enum Verdict {
     Healthy,
 }
 
+impl Verdict {
+    /// The word that heads a finding.
+    pub const fn word(self) -> &'static str {
+        match self {
+            Verdict::Mismatch => "MISMATCH",
+            Verdict::Failed => "FAILED",
+            Verdict::Dead => "DEAD",
+            Verdict::Absent => "HANG",
+            Verdict::Deadlock => "DEADLOCK",
+            Verdict::Stalled => "STALLED",
+            Verdict::Straggler => "SLOW",
+            Verdict::Inconclusive => "INCONCLUSIVE",
+            Verdict::Healthy => "HEALTHY",
+        }
+    }
+}
+
 /// How sure a finding is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]

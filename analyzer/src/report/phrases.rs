@@ -49,7 +49,7 @@ pub fn counted(count: usize, noun: &str) -> String {
 }
 
 /// Such as `40 ms`, `3.2 s` or `5m 02s`.
-pub(crate) fn duration(time: Nanos) -> String {
+pub fn duration(time: Nanos) -> String {
     match time / SECOND {
         0 => format!("{} ms", time / 1_000_000),
         1..60 => format!("{:.1} s", time as f64 / SECOND as f64),

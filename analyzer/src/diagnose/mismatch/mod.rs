@@ -26,7 +26,7 @@ pub(super) struct Mismatch {
     pub(super) seq: u64,
     /// Whether it can have stopped the job. If not, it only spoiled a result.
     pub(super) is_disruptive: bool,
-    finding: Finding,
+    pub(super) finding: Finding,
 }
 
 pub(super) fn find(job: &Job) -> Vec<Mismatch> {

@@ -1,0 +1,235 @@
+//! Each rank's calls as the pickle that PyTorch's Flight Recorder would have written.
+
+use std::collections::BTreeMap;
+
+use colltrace_trace::{ANY, Call, CallFlags, DataType, Op, OpKind, State};
+
+use super::pickle::Value;
+use crate::align::{Group, Job, Made, Meeting, Member, Party};
+use crate::report::{Place, printable};
+use crate::{Analysis, Rank};
+
+const FORMAT_VERSION: &str = "2.10";
+
+/// Makes the dumps of one run.
+pub struct FlightRecorder<'a> {
+    job: &'a Job,
+    /// For each group, its ranks as Python writes a list.
+    rosters: Vec<String>,
+    /// For each meeting, the number from which all its parties hold their calls. A reader would
+    /// take a call that has left one ring for a call that was never made.
+    starts: Vec<u64>,
+}
+
+/// The last numbers that one rank used in one group.
+#[derive(Default)]
+struct Counts {
+    collectives: u64,
+    messages: u64,
+    completed: Option<u64>,
+}
+
+impl<'a> FlightRecorder<'a> {
+    /// Prepares what the ranks' dumps have in common.
+    pub fn new(analysis: &'a Analysis) -> FlightRecorder<'a> {
+        let job = &analysis.job;
+        let roster = |group: &Group| format!("{:?}", group.known_ranks());
+        let first_held = |party: &Party| match job.calls_of(party).next() {
+            Some(first) => first.seq,
+            None => party.launched.unwrap_or(0).saturating_add(1),
+        };
+        let start = |meeting: &Meeting| meeting.parties.iter().map(first_held).max().unwrap_or(0);
+        FlightRecorder {
+            job,
+            rosters: job.groups.iter().map(roster).collect(),
+            starts: job.meetings.iter().map(start).collect(),
+        }
+    }
+
+    /// The pickle of each rank that left a record.
+    pub fn dumps(&self) -> impl Iterator<Item = (Rank, Vec<u8>)> {
+        let ranks = 0..self.job.world_size();
+        ranks.filter_map(|rank| Some((rank, self.dump(rank, self.job.record_index(rank)?))))
+    }
+
+    fn dump(&self, rank: Rank, at: usize) -> Vec<u8> {
+        let (job, record) = (self.job, &self.job.records[at]);
+        let seats = record.summary.communicators.iter().filter_map(|it| job.seat(at, it.serial));
+        let mut counts: BTreeMap<usize, Counts> = seats
+            .filter(|(_, member)| member.rank == rank)
+            .map(|(group, _)| (group.index, Counts::default()))
+            .collect();
+        let mut entries = Vec::new();
+        for made in record.history.calls().map(|call| job.made(at, call)) {
+            if made.rank == rank {
+                entries.extend(self.entry(made, entries.len() as u64, &mut counts));
+            }
+        }
+        let config = |&group: &usize| {
+            Value::dict([
+                ("name", Value::text(group)),
+                ("desc", description(&job.groups[group])),
+                ("ranks", Value::text(&self.rosters[group])),
+            ])
+        };
+        let status = |counts: &Counts| {
+            Value::dict([
+                ("last_enqueued_collective", Value::int(counts.collectives)),
+                ("last_started_collective", Value::int(-1)),
+                ("last_completed_collective", counts.completed.map_or(Value::int(-1), Value::int)),
+            ])
+        };
+        let configs = counts.keys().map(|group| (group.to_string(), config(group)));
+        let statuses = counts.iter().map(|(group, counts)| (group.to_string(), status(counts)));
+        let dump = Value::dict([
+            ("version", Value::text(FORMAT_VERSION)),
+            ("pg_config", Value::Dict(configs.collect())),
+            ("pg_status", Value::Dict(statuses.collect())),
+            ("entries", Value::List(entries)),
+        ]);
+        dump.to_pickle()
+    }
+
+    /// `None` for a call that PyTorch has no name for, or that is left out.
+    fn entry(
+        &self,
+        made: Made<'_>,
+        id: u64,
+        counts: &mut BTreeMap<usize, Counts>,
+    ) -> Option<Value> {
+        let (job, call) = (self.job, made.call);
+        let (record, (group, member)) =
+            (&job.records[made.record], job.seat(made.record, call.comm)?);
+        let is_message = call.call.op.kind() != OpKind::Collective;
+        let is_kept = match job.attendance(made.record, call) {
+            Some((meeting, _)) => call.seq >= self.starts[meeting],
+            None => call.call.peer == ANY,
+        };
+        let name = name(&call.call, member.position).filter(|_| is_kept)?;
+        let counts = counts.get_mut(&group.index)?;
+        let is_finished = call.state == State::Finished;
+        if is_message {
+            counts.messages += 1;
+        } else {
+            counts.collectives = call.seq;
+            counts.completed = counts.completed.max(is_finished.then_some(call.seq));
+        }
+        let state = match call.state {
+            State::Finished => "completed",
+            State::Entered | State::Failed => "started",
+            State::InFlight if call.has_started() == Some(true) => "started",
+            _ => "scheduled",
+        };
+        let unix = |time: u64| Value::int(record.summary.process.started_unix.saturating_add(time));
+        let [input, output] = elements(&call.call, group.size);
+        let sizes = |elements: Option<u64>| {
+            Value::List(Vec::from_iter(elements.map(|it| Value::List(vec![Value::int(it)]))))
+        };
+        let dtypes =
+            || Value::List(Vec::from_iter(input.map(|_| Value::text(dtype(&call.call).0))));
+        let frames = record.place(call.site).map(|place| frame(place));
+        Some(Value::dict([
+            ("record_id", Value::int(id)),
+            ("op_id", Value::int(id)),
+            ("pg_id", Value::int(group.index as u64)),
+            ("process_group", Value::Pair([Value::text(group.index), description(group)].into())),
+            ("collective_seq_id", Value::int(counts.collectives)),
+            ("p2p_seq_id", Value::int(counts.messages)),
+            ("is_p2p", Value::Bool(is_message)),
+            ("profiling_name", Value::Text(format!("{}:{name}", backend(job, member)))),
+            ("input_sizes", sizes(input)),
+            ("input_dtypes", dtypes()),
+            ("output_sizes", sizes(output)),
+            ("output_dtypes", dtypes()),
+            ("state", Value::text(state)),
+            ("retired", Value::Bool(is_finished)),
+            ("time_created_ns", unix(call.entered)),
+            ("time_discovered_started_ns", Value::None),
+            (
+                "time_discovered_completed_ns",
+                call.ended.filter(|_| is_finished).map_or(Value::None, unix),
+            ),
+            ("timeout_ms", Value::int(record.timeout() / 1_000_000)),
+            ("thread_id", Value::text(call.thread)),
+            ("thread_name", Value::text("")),
+            ("frames", Value::List(Vec::from_iter(frames))),
+        ]))
+    }
+}
+
+fn description(group: &Group) -> Value {
+    Value::Text(if group.name.is_empty() { "undefined".into() } else { printable(&group.name) })
+}
+
+/// `c10d` is what PyTorch writes for a library that it does not know.
+fn backend(job: &Job, member: Member) -> &'static str {
+    let libraries = &job.records[member.record].summary.libraries;
+    let library = libraries.get(usize::from(job.communicator(member).library));
+    let name = library.map(|library| library.name.to_lowercase()).unwrap_or_default();
+    ["nccl", "rccl", "hccl", "mccl", "gloo"].into_iter().find(|it| *it == name).unwrap_or("c10d")
+}
+
+fn name(call: &Call, position: u32) -> Option<String> {
+    use Op::*;
+    Some(match (call.op, call.peer) {
+        (Barrier | Broadcast | Reduce | AllReduce | Gather | Scatter, _)
+        | (AllGather | AllGatherV | AllToAll | ReduceScatter | ReduceScatterV, _) => {
+            call.op.name().into()
+        }
+        (GatherV, _) => Gather.name().into(),
+        (ScatterV, _) => Scatter.name().into(),
+        (AllToAllV | AllToAllW, _) => AllToAll.name().into(),
+        (Recv, ANY) => format!("recv {position}<-?"),
+        (Recv, peer @ 0..) => format!("recv {position}<-{peer}"),
+        (op, peer @ 0..) if op.kind() == OpKind::Send => format!("send {position}->{peer}"),
+        _ => return None,
+    })
+}
+
+/// The elements that go in and come out. Sizes that may differ by rank are 0, or a reader would
+/// take them for a mismatch.
+fn elements(call: &Call, ranks: u32) -> [Option<u64>; 2] {
+    let share = dtype(call).1;
+    let whole = share.saturating_mul(ranks.into());
+    match call.op {
+        Op::Barrier => [None, None],
+        Op::AllGather | Op::Gather => [Some(share), Some(whole)],
+        Op::ReduceScatter | Op::Scatter => [Some(whole), Some(share)],
+        Op::AllToAll => [Some(whole); 2],
+        _ => [Some(share); 2],
+    }
+}
+
+/// PyTorch's name for the call's datatype, and one rank's share in it.
+fn dtype(call: &Call) -> (&'static str, u64) {
+    let has_own_size = call.op.kind() == OpKind::Collective && !call.op.has_common_size();
+    let name = match call.dtype {
+        _ if has_own_size || call.flags.contains(CallFlags::OP_ONLY) => return ("Byte", 0),
+        DataType::F16 => "Half",
+        DataType::BF16 => "BFloat16",
+        DataType::F32 => "Float",
+        DataType::F64 => "Double",
+        DataType::I8 => "Char",
+        DataType::I16 => "Short",
+        DataType::I32 => "Int",
+        DataType::I64 => "Long",
+        DataType::U16 => "UInt16",
+        DataType::U32 => "UInt32",
+        DataType::U64 => "UInt64",
+        DataType::C64 => "ComplexFloat",
+        DataType::C128 => "ComplexDouble",
+        DataType::F8_E4M3 => "Float8_e4m3fn",
+        DataType::F8_E5M2 => "Float8_e5m2",
+        _ => return ("Byte", call.bytes()),
+    };
+    (name, call.count)
+}
+
+fn frame(place: &Place) -> Value {
+    let text = |text: Option<&String>| Value::Text(printable(text.map_or("??", String::as_str)));
+    Value::dict([
+        ("name", text(place.function.as_ref())),
+        ("filename", text(place.file.as_ref().or(place.module.as_ref()))),
+        ("line", Value::int(place.line.unwrap_or(0))),
+    ])
+}

@@ -1,0 +1,120 @@
+//! Whether the time goes to one rank, one host, or all of them.
+
+use std::collections::BTreeSet;
+
+use super::lateness::Lateness;
+use super::timing::Kind;
+use super::{Operation, Timing};
+use crate::report::phrases::{self, agreeing};
+use crate::report::printable;
+use crate::{Analysis, Rank};
+
+/// Less waiting than this share of the time in collectives is not worth a search.
+const MIN_SHARE: f64 = 0.2;
+/// A group is slow if its transfers take this many times as long as those of groups like it.
+const MIN_SLOWDOWN: f64 = 1.5;
+/// Fewer calls than this say nothing of a group's speed.
+const MIN_CALLS: usize = 8;
+
+pub(super) fn of(analysis: &Analysis, lateness: &Lateness, rows: &[(Kind, Operation)]) -> String {
+    if lateness.comparisons.is_empty() {
+        return why_unknown(analysis, rows).into();
+    }
+    let in_calls: f64 = lateness.accounts.iter().map(|account| account.in_calls).sum();
+    let waiting: f64 = lateness.accounts.iter().map(|account| account.waiting).sum();
+    let share = waiting / in_calls.max(1.0);
+    let cost = format!("Waiting is {:.0}% of the time in collectives.", 100.0 * share);
+    // A slow group makes its members late for their next call, through no fault of theirs.
+    match slow_groups(analysis, lateness, rows) {
+        Some(slow) => format!("{slow} {cost}"),
+        None if share < MIN_SHARE => format!(
+            "All ranks alike: they arrive together, and the time goes into the transfer. {cost} \
+             One slow link slows a whole group, so compare the bus bandwidth with the network's."
+        ),
+        None => format!("{} {cost}", late_ranks(analysis, lateness, in_calls)),
+    }
+}
+
+fn why_unknown(analysis: &Analysis, rows: &[(Kind, Operation)]) -> &'static str {
+    let has = |timing| rows.iter().any(|(kind, _)| kind.timing == timing);
+    if rows.is_empty() {
+        "No call has finished."
+    } else if !analysis.job.is_dated() {
+        "Flight Recorder dumps say only when the end of a call was seen, so there is no bandwidth."
+    } else if has(Timing::Queueing) && !has(Timing::Observed) && !has(Timing::Device) {
+        "Only queueing time is known, so there is no bandwidth. \
+         Run the job with COLLTRACE_DEVICE_MARKERS=timing to measure it."
+    } else if has(Timing::Observed) && !has(Timing::Device) {
+        "These times run until the end of a call was seen, queueing included, and give no bandwidth. \
+         On a device, COLLTRACE_DEVICE_MARKERS=timing measures it."
+    } else {
+        "Who is waited for is unknown: that takes a synchronizing collective, timed on all its ranks."
+    }
+}
+
+fn late_ranks(analysis: &Analysis, lateness: &Lateness, in_calls: f64) -> String {
+    let accounts = &lateness.accounts;
+    let usual = in_calls / accounts.iter().filter(|it| it.in_calls > 0.0).count().max(1) as f64;
+    let worst = accounts.iter().map(|account| account.own_lateness()).fold(0.0, f64::max);
+    let least = (worst / 2.0).max(MIN_SHARE * usual);
+    let late: Vec<Rank> =
+        (0..).zip(accounts).filter(|(_, it)| it.own_lateness() > least).map(|it| it.0).collect();
+    if late.is_empty() {
+        return "No one rank or host: the ranks arrive apart, but none is steadily the last."
+            .into();
+    }
+    let (who, hosts) = (phrases::ranks(&late), analysis.hosts());
+    let is_late = |rank: &Rank| late.binary_search(rank).is_ok();
+    let theirs: Vec<_> = hosts.iter().filter(|host| host.ranks.iter().any(is_late)).collect();
+    let which = agreeing(&late, "One rank", "Some ranks");
+    match theirs[..] {
+        [host] if late.len() > 1 && host.ranks == late => {
+            format!("One host: the others wait for all of {} ({who}).", host.name)
+        }
+        [host] => format!("{which}: the others wait for {who}, on {}.", host.name),
+        _ => format!("{which}: the others wait for {who}, on {} hosts.", theirs.len()),
+    }
+}
+
+/// Sets each group against those that make the same call over as many ranks and hosts.
+fn slow_groups(
+    analysis: &Analysis,
+    lateness: &Lateness,
+    rows: &[(Kind, Operation)],
+) -> Option<String> {
+    let hosts_of = |group: usize| -> BTreeSet<&str> {
+        let members = analysis.job.groups[group].members.iter();
+        members.filter_map(|member| analysis.host_name(member.rank)).collect()
+    };
+    let hosts: Vec<_> = (0..analysis.job.groups.len()).map(hosts_of).collect();
+    let compared = rows.iter().filter_map(|(kind, row)| {
+        let comparison = lateness.comparisons.get(kind).filter(|it| it.calls >= MIN_CALLS)?;
+        let likeness = (row.op, kind.bytes?, row.group_size, hosts[kind.group].len());
+        Some((likeness, comparison, kind.group))
+    });
+    // Only a transfer that takes much of the time is judged, since tiny ones differ by chance.
+    let most_time = rows.first().map(|(_, row)| row.mean_ns as f64 * row.count as f64)?;
+    let (judged, ..) = compared.clone().find(|(_, it, _)| it.transfer >= MIN_SHARE * most_time)?;
+    let alike = compared.filter(|&(likeness, ..)| likeness == judged);
+    let mut peers: Vec<(f64, usize)> =
+        alike.map(|(_, it, group)| (it.transfer / it.calls as f64, group)).collect();
+    peers.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let usual = peers[(peers.len() - 1) / 2].0;
+    let (normal, slow) = peers.split_at(peers.partition_point(|it| it.0 <= MIN_SLOWDOWN * usual));
+    let &(time, slowest) = slow.last()?;
+    let is_only_in_slow = |host: &&&str| {
+        slow.iter().all(|it| hosts[it.1].contains(*host))
+            && !normal.iter().any(|it| hosts[it.1].contains(*host))
+    };
+    let (which, host) = match hosts[slowest].iter().filter(is_only_in_slow).collect::<Vec<_>>()[..]
+    {
+        [host] => ("One host", format!(" Only the slow groups use {}.", printable(host))),
+        _ => (agreeing(slow, "One group", "Some groups"), String::new()),
+    };
+    Some(format!(
+        "{which}: once all have arrived, {} takes {:.1} times as long on {} as on groups like it.{host}",
+        judged.0,
+        time / usual,
+        analysis.group_title(slowest)
+    ))
+}

@@ -1,0 +1,123 @@
+//! What the time of a recorded call means, and which calls are counted together.
+
+use colltrace_trace::{CallFlags, DataType, Nanos, Op, OpKind, State};
+use serde::Serialize;
+
+use crate::align::{Job, Made};
+use crate::model::Traced;
+
+/// What the time of a call measures.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Timing {
+    /// From its entry to its end, on the host.
+    Host,
+    /// From its start to its end, on the device.
+    Device,
+    /// The time of all the calls that were launched with it.
+    Shared,
+    /// From its entry until a poll or a wait saw that it had ended.
+    Observed,
+    /// Only how long it took to queue.
+    Queueing,
+}
+
+impl Timing {
+    /// Whether it is the time of the operation itself.
+    pub fn is_exact(self) -> bool {
+        matches!(self, Timing::Host | Timing::Device)
+    }
+
+    /// What it measures, to follow "the time is".
+    pub fn meaning(self) -> &'static str {
+        match self {
+            Timing::Host => "from entry to end, on the host",
+            Timing::Device => "from start to end, on the device",
+            Timing::Shared => "that of all the calls that were launched together",
+            Timing::Observed => "until a poll or a wait saw the end, with any time in a queue",
+            Timing::Queueing => "only that of queueing the call, not of running it",
+        }
+    }
+}
+
+/// Calls of one kind share a row.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Kind {
+    pub(super) group: usize,
+    pub(super) op: Op,
+    pub(super) bytes: Option<u64>,
+    pub(super) timing: Timing,
+}
+
+impl Kind {
+    /// nccl-tests counts the whole array where each rank has a share of it.
+    fn is_divided(op: Op) -> bool {
+        matches!(op, Op::AllGather | Op::ReduceScatter | Op::AllToAll | Op::Gather | Op::Scatter)
+    }
+
+    /// What turns algorithm bandwidth into bus bandwidth, where the time gives a bandwidth at all.
+    pub(super) fn bus_factor(self, ranks: u32) -> Option<f64> {
+        let others = 1.0 - 1.0 / f64::from(ranks);
+        match self.op {
+            _ if !self.timing.is_exact() => None,
+            Op::AllReduce => Some(2.0 * others),
+            op if Kind::is_divided(op) => Some(others),
+            Op::Broadcast | Op::Reduce => Some(1.0),
+            // A host's send may end once it is buffered, and its receive may hold less than its size.
+            Op::Send | Op::Recv if self.timing == Timing::Device => Some(1.0),
+            _ => None,
+        }
+    }
+}
+
+/// The kind and the time of a call on `group`, if it ran and has a time.
+#[inline]
+pub(super) fn measure(job: &Job, group: usize, made: Made<'_>) -> Option<(Kind, Nanos)> {
+    let call = made.call.call;
+    let has_size = (call.op.has_common_size() || call.op.kind() != OpKind::Collective)
+        && !call.flags.contains(CallFlags::OP_ONLY)
+        && call.dtype != DataType::NONE;
+    let shares = if Kind::is_divided(call.op) { job.groups[group].size.into() } else { 1 };
+    let item = call.dtype.bytes().filter(|_| has_size);
+    let bytes = item.and_then(|item| call.count.checked_mul(item)?.checked_mul(shares));
+    let kind = Kind { group, op: call.op, bytes, timing: Timing::of(job, made)? };
+    Some((kind, made.call.ended? - made.call.entered))
+}
+
+impl Timing {
+    #[inline]
+    pub(crate) fn of(job: &Job, made: Made<'_>) -> Option<Timing> {
+        let has = |flags| made.call.call.flags.intersects(flags);
+        Some(match made.call.state {
+            _ if has(CallFlags::CAPTURED | CallFlags::NO_EFFECT) => return None,
+            State::Queued => Timing::Queueing,
+            // A Flight Recorder's watchdog polls too.
+            State::Finished if !job.is_dated() => Timing::Observed,
+            State::Finished
+                if !has(CallFlags::TIMED) && has(CallFlags::MARKED | CallFlags::NONBLOCKING) =>
+            {
+                Timing::Observed
+            }
+            State::Finished if made.call.is_batched && has_company(job, made) => Timing::Shared,
+            State::Finished if has(CallFlags::TIMED) => Timing::Device,
+            State::Finished => Timing::Host,
+            _ => return None,
+        })
+    }
+}
+
+/// Whether its rank launched another call together with it.
+fn has_company(job: &Job, made: Made<'_>) -> bool {
+    let history = &job.records[made.record].history;
+    let of_thread = |at| Some(history.get(at)).filter(|call| call.thread == made.call.thread);
+    let mut joins = made.call.joins_previous;
+    let earlier = (0..made.call.at)
+        .rev()
+        .filter_map(of_thread)
+        .take_while(|call| std::mem::replace(&mut joins, call.joins_previous));
+    let later =
+        (made.call.at + 1..history.len()).filter_map(of_thread).take_while(|it| it.joins_previous);
+    let is_company =
+        |call: Traced<'_>| call.track.is_some() && job.made(made.record, call).rank == made.rank;
+    earlier.chain(later).any(is_company)
+}

@@ -1,0 +1,101 @@
+//! Read-only views of an analyzed job, for screens to show. All their text is safe to print.
+
+mod lineup;
+mod rank;
+mod roles;
+mod stacks;
+mod waits;
+
+use std::sync::OnceLock;
+
+use colltrace_trace::State;
+pub use colltrace_trace::agreement::Field;
+pub use lineup::{Cell, Lineup, LineupRow, Sequence};
+pub use rank::{CallView, RankView};
+pub use roles::{Host, Role};
+pub use stacks::{Stack, StackGroup};
+pub use waits::WaitNode;
+
+use crate::align::{Job, Made};
+use crate::diagnose::trail::Trail;
+use crate::diagnose::{describe, diagnose};
+use crate::model::{Record, Traced};
+use crate::report::{Place, Report, printable};
+use crate::{Input, NothingToAnalyze, Rank, load};
+
+/// One run and its diagnosis.
+pub struct Analysis {
+    /// The diagnosis.
+    pub report: Report,
+    pub(crate) job: Job,
+    trail: Trail,
+    roles: Vec<Role>,
+    /// Listing a large group's ranks takes too long to repeat for each call.
+    group_titles: Vec<OnceLock<String>>,
+}
+
+impl Analysis {
+    /// Diagnoses the latest run that `input` holds, and keeps its calls.
+    pub fn of(input: &Input) -> Result<Analysis, NothingToAnalyze> {
+        let mut warnings = Vec::new();
+        let loaded = load::load(input, &mut warnings)?;
+        let job = Job::new(loaded, &mut warnings);
+        let (report, trail) = diagnose(&job, warnings);
+        Ok(Analysis {
+            roles: roles::of(&job, &report),
+            group_titles: vec![OnceLock::new(); job.groups.len()],
+            report: report.printable(),
+            job,
+            trail,
+        })
+    }
+
+    /// Such as `tp {4-5}`.
+    pub(crate) fn group_title(&self, group: usize) -> &str {
+        self.group_titles[group]
+            .get_or_init(|| printable(&describe::group(&self.job.groups[group])))
+    }
+
+    /// Such as `all_reduce #412 on tp {4-5}`.
+    pub(crate) fn call_title(&self, made: Made<'_>) -> String {
+        let call = describe::call_without_group(&self.job, made);
+        match self.job.seat(made.record, made.call.comm) {
+            Some((group, _)) => format!("{call} on {}", self.group_title(group.index)),
+            None => call,
+        }
+    }
+
+    /// Such as `model.c:152 in forward`, or nothing.
+    pub(crate) fn place_of(&self, made: Made<'_>) -> String {
+        let place = self.job.records[made.record].place(made.call.site);
+        place.map(|place| place_title(place)).unwrap_or_default()
+    }
+
+    pub(crate) fn record_of(&self, rank: Rank) -> Option<&Record> {
+        Some(&self.job.records[self.job.record_index(rank)?])
+    }
+}
+
+/// Such as `model.c:152 in forward`.
+pub fn place_title(place: &Place) -> String {
+    printable(&match &place.function {
+        Some(function) => format!("{} in {function}", place.short()),
+        None => place.short(),
+    })
+}
+
+/// How far a call has come, in a word or two.
+pub(crate) fn progress(call: Traced<'_>) -> &'static str {
+    match call.state {
+        State::Entered => "inside",
+        State::Posted => "posted",
+        State::Queued => "queued",
+        State::Finished => Cell::FINISHED,
+        State::Failed => "failed",
+        State::Withdrawn => "refused",
+        State::Cancelled => "cancelled",
+        State::Untracked => "untracked",
+        State::InFlight if call.has_started() == Some(false) => "not started",
+        State::InFlight => "unfinished",
+    }
+}

@@ -1,0 +1,85 @@
+//! The findings, over a map of all ranks.
+
+use std::sync::Arc;
+
+use colltrace_analyzer::report::{Finding, Row, Verdict, phrases};
+use colltrace_analyzer::views::place_title;
+use ratatui::layout::Size;
+use ratatui::text::Span;
+
+use super::map;
+use crate::Subject;
+use crate::look::{self, BAD, BOLD, DIM, GOOD, PLACE, WARNING};
+use crate::page::{Item, Page};
+
+/// Further findings get only their headlines.
+const FINDINGS_IN_FULL: usize = 16;
+const WHO_WIDTH: usize = 20;
+
+pub(crate) fn page(subject: &Arc<Subject>, size: Size) -> Page {
+    let (report, width) = (&subject.analysis.report, usize::from(size.width));
+    let mut items = Vec::new();
+    if report.findings.is_empty() {
+        items.push(headline(Verdict::Healthy, "the calls agree, and no rank is stuck", width));
+    }
+    for (at, finding) in report.findings.iter().enumerate() {
+        let item = headline(finding.verdict, &finding.summary, width)
+            .opening(finding.culprits.first().or(finding.suspects.first()));
+        items.push(if at > 0 { item.spaced() } else { item });
+        if at < FINDINGS_IN_FULL {
+            items.extend(body(finding, width));
+        }
+    }
+    items.push(Item::of(look::wrap(0, Span::styled(&report.overview, DIM), width)).spaced());
+    items.extend(report.warnings.iter().map(|warning| {
+        Item::of(look::wrap_after(vec![Span::styled("warning: ", WARNING)], warning.into(), width))
+    }));
+
+    let height = usize::from(size.height);
+    let spare = height.saturating_sub(items.iter().map(|item| item.lines.len()).sum());
+    let foot = map::lines(subject, width, spare.max(height / 3));
+    Page { foot, ..Page::of(Vec::new(), items) }
+}
+
+pub(crate) fn tag(verdict: Verdict) -> Span<'static> {
+    let style = match verdict {
+        Verdict::Healthy => GOOD,
+        Verdict::Straggler | Verdict::Inconclusive => WARNING,
+        _ => BAD,
+    };
+    Span::styled(verdict.word(), style.bold())
+}
+
+fn headline(verdict: Verdict, summary: &str, width: usize) -> Item {
+    Item::of(look::wrap_after(vec![tag(verdict), "  ".into()], Span::styled(summary, BOLD), width))
+}
+
+fn body(finding: &Finding, width: usize) -> Vec<Item> {
+    let rows = finding.evidence.iter().flat_map(|section| &section.rows);
+    let who_width = rows.map(|row| who(row).len()).max().unwrap_or(0);
+    let mut items = Vec::new();
+    for section in &finding.evidence {
+        let ranks = section.rows.first().and_then(|row| row.ranks.first());
+        let heading = Item::of(look::wrap(2, Span::raw(&section.heading), width)).opening(ranks);
+        items.push(if items.is_empty() { heading.spaced() } else { heading });
+        items.extend(section.rows.iter().map(|row| {
+            let place = row.place.as_ref().map(place_title).unwrap_or_default();
+            let pieces =
+                [row.call.clone().into(), row.arguments.clone().into(), Span::styled(place, PLACE)];
+            let lead = vec![format!("    {:who_width$}  ", who(row)).into()];
+            let indent = " ".repeat(who_width + 6).into();
+            Item::of(look::flow(lead, indent, pieces, "  ", width)).opening(row.ranks.first())
+        }));
+    }
+    let suspects = match finding.suspects[..] {
+        [] => String::new(),
+        _ => format!("Suspects: {}. ", phrases::ranks(&finding.suspects)),
+    };
+    let advice = format!("{} {suspects}Confidence: {}.", finding.advice, finding.confidence);
+    items.push(Item::of(look::wrap(2, advice.into(), width)).spaced());
+    items
+}
+
+fn who(row: &Row) -> String {
+    if row.label.is_empty() { look::who(&row.ranks, WHO_WIDTH) } else { row.label.into() }
+}

@@ -1,0 +1,110 @@
+//! Jobs of pairs on hosts of four, with one fault each.
+
+use colltrace_analyzer::report::Verdict;
+use colltrace_analyzer::{Analysis, Input};
+use colltrace_trace::places::Places;
+use colltrace_trace::{Call, DataType, Life, Nanos, Op, ReduceOp, Serial, State};
+
+use crate::traces::{AGES, MILLISECOND, RankTrace};
+
+pub const WORLD: Serial = 1;
+pub const PAIR: Serial = 2;
+const STEPS: usize = 12;
+const CULPRIT: usize = 5;
+
+pub struct Scene {
+    pub ranks: Vec<RankTrace>,
+    now: Nanos,
+}
+
+pub fn call(op: Op, count: u64) -> Call {
+    let is_reduction = matches!(op, Op::AllReduce | Op::ReduceScatter);
+    let reduce_op = if is_reduction { ReduceOp::SUM } else { ReduceOp::NONE };
+    Call { count, dtype: DataType::F32, reduce_op, ..Call::new(op) }
+}
+
+impl Scene {
+    pub fn new(size: u32) -> Scene {
+        let rank = |rank| {
+            let mut trace = RankTrace::new(rank, size, rank / 4, 0);
+            trace.join(0, "world", rank, size);
+            trace.join(1 + u64::from(rank / 2), "tp", rank % 2, 2);
+            trace
+        };
+        Scene { ranks: (0..size).map(rank).collect(), now: 0 }
+    }
+
+    /// All make a call, each some milliseconds late and for some more once its group has come.
+    pub fn all_finish(&mut self, comm: Serial, call: Call, times: impl Fn(usize) -> (u64, u64)) {
+        let size = if comm == WORLD { self.ranks.len() } else { 2 };
+        let entered =
+            |trace: &RankTrace, rank| trace.summary.last_progress + times(rank).0 * MILLISECOND;
+        for (group, members) in self.ranks.chunks_mut(size).enumerate() {
+            let numbered = (group * size..).zip(&*members);
+            let last = numbered.map(|(rank, trace)| entered(trace, rank)).max().unwrap();
+            for (rank, trace) in (group * size..).zip(members) {
+                let (start, end) = (entered(trace, rank), last + times(rank).1 * MILLISECOND);
+                trace.call(comm, call, 0x10 * u64::from(comm), State::Finished, start, end - start);
+                self.now = self.now.max(end);
+            }
+        }
+    }
+
+    pub fn steps(mut self, lateness: impl Fn(usize) -> u64) -> Scene {
+        for _ in 0..STEPS {
+            self.all_finish(PAIR, call(Op::AllGather, 4096), |rank| (1 + lateness(rank), 1));
+            self.all_finish(WORLD, call(Op::AllReduce, 1 << 20), |_| (1, 4));
+        }
+        self
+    }
+
+    fn enter(&mut self, rank: usize, comm: Serial, call: Call) {
+        self.ranks[rank].call(comm, call, 0x10 * u64::from(comm), State::Entered, self.now, 0);
+    }
+
+    pub fn with(verdict: Verdict, size: u32) -> Scene {
+        let is_slow = |rank| verdict == Verdict::Straggler && rank == CULPRIT;
+        let mut scene = Scene::new(size).steps(|rank| if is_slow(rank) { 50 } else { 0 });
+        let (gather, reduce) = (call(Op::AllGather, 4096), call(Op::AllReduce, 1 << 20));
+        if matches!(verdict, Verdict::Healthy | Verdict::Straggler) {
+            return scene;
+        }
+        for rank in 0..size as usize {
+            match verdict {
+                Verdict::Mismatch if rank == CULPRIT => {
+                    scene.enter(rank, WORLD, call(Op::AllReduce, 1 << 19))
+                }
+                Verdict::Failed if rank == CULPRIT => {
+                    scene.enter(rank, WORLD, Call { tag: 7, ..Call::new(Op::Abort) })
+                }
+                Verdict::Absent | Verdict::Dead if rank == CULPRIT => {}
+                Verdict::Absent | Verdict::Dead if rank == CULPRIT ^ 1 => {
+                    scene.enter(rank, PAIR, gather)
+                }
+                Verdict::Deadlock if rank == CULPRIT => scene.enter(rank, PAIR, gather),
+                _ => scene.enter(rank, WORLD, reduce),
+            }
+        }
+        scene.ranks.iter_mut().for_each(|trace| trace.summary.taken_at = scene.now + AGES);
+        let culprit = &mut scene.ranks[CULPRIT].summary;
+        match verdict {
+            Verdict::Dead | Verdict::Failed => {
+                (culprit.life, culprit.taken_at) = (Life::Killed, scene.now)
+            }
+            Verdict::Inconclusive => scene.ranks.truncate(4),
+            _ => {}
+        }
+        scene
+    }
+
+    pub fn analyze(self) -> Analysis {
+        let folder = tempfile::tempdir().unwrap();
+        for (rank, mut trace) in self.ranks.into_iter().enumerate() {
+            trace.summary.taken_at = trace.summary.taken_at.max(self.now);
+            trace.write(&folder.path().join(format!("{rank}.dump")), usize::MAX);
+        }
+        let places = Places { rings: Vec::new(), spare_dumps: Vec::new() };
+        let paths = vec![folder.path().to_owned()];
+        Analysis::of(&Input { paths, places, run: None, progress: Default::default() }).unwrap()
+    }
+}
