@@ -27,6 +27,28 @@ pub(crate) struct Context {
     pub(crate) origin: Origin,
 }
 
+/// How a C++ function ended.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Outcome {
+    Returned(c_int),
+    Threw,
+}
+
+/// Rust cannot catch a C++ exception, but runs destructors as one passes.
+struct Ending<F: FnOnce(Outcome)> {
+    end: Option<F>,
+    outcome: Outcome,
+}
+
+impl<F: FnOnce(Outcome)> Drop for Ending<F> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if let Some(end) = self.end.take() {
+            end(self.outcome);
+        }
+    }
+}
+
 impl Intercepted<'_> {
     /// Runs `before` and, if that returns something, `after`, unless a library made the call itself.
     #[inline(always)]
@@ -45,6 +67,39 @@ impl Intercepted<'_> {
         after: impl FnOnce(&Context, S, c_int),
     ) -> c_int {
         self.run(true, before, after)
+    }
+
+    /// Like [`Intercepted::trace`], for a C++ function: `after` runs also as an exception passes.
+    #[inline(always)]
+    pub(crate) fn trace_throwing<S>(
+        self,
+        before: impl FnOnce(&Context) -> Option<S>,
+        after: impl FnOnce(&Context, S, Outcome),
+    ) -> c_int {
+        let thread = Thread::current();
+        let inside = thread.go_inside();
+        let Some(recorder) = (!inside.is_nested).then(process::recorder).flatten() else {
+            return (self.real)();
+        };
+        let context = Context { recorder, thread, origin: self.origin };
+        let begun = harmlessly(thread, || before(&context));
+        let end = |outcome| {
+            harmlessly(thread, || begun.map(|begun| after(&context, begun, outcome)));
+        };
+        let mut ending = Ending { end: Some(end), outcome: Outcome::Threw };
+        let result = (self.real)();
+        ending.outcome = Outcome::Returned(result);
+        result
+    }
+
+    /// Takes note of a library's own step. It starts no recorder, and hides no call that the step makes.
+    #[inline(always)]
+    pub(crate) fn observe(self, before: impl FnOnce(&Context) -> Option<()>) -> c_int {
+        if let Some(recorder) = process::recording() {
+            let thread = Thread::current();
+            harmlessly(thread, || before(&Context { recorder, thread, origin: self.origin }));
+        }
+        (self.real)()
     }
 
     /// The same call, for a function that runs the job's own callbacks, whose calls count as the job's.

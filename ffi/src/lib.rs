@@ -15,6 +15,7 @@ compile_error!("colltrace runs on glibc Linux, on x86-64 or aarch64");
 mod api;
 mod binding;
 mod ccl;
+mod gloo;
 mod intercept;
 mod mpi;
 mod process;

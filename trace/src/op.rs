@@ -80,6 +80,7 @@ operations! {
         20 NeighborAllToAll "neighbor_all_to_all",
         21 NeighborAllToAllV "neighbor_all_to_all_v",
         22 NeighborAllToAllW "neighbor_all_to_all_w",
+        23 MonitoredBarrier "monitored_barrier",
         39 SomeCollective "collective",
         40 CommDup "comm_dup",
         41 CommSplit "comm_split",
@@ -173,6 +174,15 @@ impl Op {
     /// Whether no member can finish before all have entered, given that there is data to move.
     pub const fn synchronizes(self) -> bool {
         use Op::*;
-        matches!(self, Barrier | AllReduce | AllGather | AllToAll | ReduceScatter | CommSplit)
+        matches!(
+            self,
+            Barrier
+                | MonitoredBarrier
+                | AllReduce
+                | AllGather
+                | AllToAll
+                | ReduceScatter
+                | CommSplit
+        )
     }
 }

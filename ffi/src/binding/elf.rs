@@ -9,12 +9,14 @@ use colltrace_recorder::objects::Object;
 use libc::{Elf64_Rela, Elf64_Sym};
 
 const DT_NEEDED: usize = 1;
+const DT_PLTRELSZ: usize = 2;
 const DT_HASH: usize = 4;
 const DT_STRTAB: usize = 5;
 const DT_SYMTAB: usize = 6;
 const DT_RELA: usize = 7;
 const DT_RELASZ: usize = 8;
 const DT_SONAME: usize = 14;
+const DT_JMPREL: usize = 23;
 const DT_GNU_HASH: usize = 0x6fff_fef5;
 const DT_VERSYM: usize = 0x6fff_fff0;
 /// How many relocations at the start refer to no symbol.
@@ -65,7 +67,7 @@ impl<'a> Tables<'a> {
         self.values(DT_NEEDED).map(|offset| self.name(offset))
     }
 
-    pub(super) fn definition(&self, name: &CStr) -> Option<Definition> {
+    fn index_of(&self, name: &CStr) -> Option<usize> {
         let versions = self.table::<u16>(DT_VERSYM);
         let is_it = |&index: &usize| {
             let symbol = self.symbol(index);
@@ -77,7 +79,11 @@ impl<'a> Tables<'a> {
                 && !is_hidden
                 && self.name(symbol.st_name as usize) == name
         };
-        let symbol = self.symbol(self.candidates(name)?.find(is_it)?);
+        self.candidates(name)?.find(is_it)
+    }
+
+    pub(super) fn definition(&self, name: &CStr) -> Option<Definition> {
+        let symbol = self.symbol(self.index_of(name)?);
         let address = self.object.bias.wrapping_add(symbol.st_value as usize);
         Some(if symbol.st_info & 0xf == STT_GNU_IFUNC {
             Definition::Indirect
@@ -88,19 +94,31 @@ impl<'a> Tables<'a> {
 
     /// The name of each weak, undefined symbol whose address the object takes, and where it keeps that.
     pub(super) fn weak_references(&self) -> impl Iterator<Item = (&'a CStr, usize)> {
-        let count = self.values(DT_RELASZ).next().unwrap_or(0) / size_of::<Elf64_Rela>();
-        // SAFETY: the table has that size.
-        let relocations =
-            unsafe { crate::array(self.table::<Elf64_Rela>(DT_RELA).unwrap_or_default(), count) };
-        let with_symbols = relocations.iter().skip(self.values(DT_RELACOUNT).next().unwrap_or(0));
-        with_symbols.filter(|relocation| relocation.r_info as u32 == R_GLOB_DAT).filter_map(
-            |relocation| {
+        self.data_relocations()
+            .filter(|relocation| relocation.r_info as u32 == R_GLOB_DAT)
+            .filter_map(|relocation| {
                 let symbol = self.symbol((relocation.r_info >> 32) as usize);
                 let slot = self.object.bias.wrapping_add(relocation.r_offset as usize);
                 (symbol.st_info >> 4 == STB_WEAK && symbol.st_shndx == 0)
                     .then(|| (self.name(symbol.st_name as usize), slot))
-            },
-        )
+            })
+    }
+
+    /// Whether the object reaches its own definition of `name` through the loader.
+    pub(super) fn refers_to(&self, name: &CStr) -> bool {
+        let Some(index) = self.index_of(name) else { return false };
+        let mut all = self.relocations(DT_JMPREL, DT_PLTRELSZ).chain(self.data_relocations());
+        all.any(|relocation| (relocation.r_info >> 32) as usize == index)
+    }
+
+    fn data_relocations(&self) -> impl Iterator<Item = &'a Elf64_Rela> {
+        self.relocations(DT_RELA, DT_RELASZ).skip(self.values(DT_RELACOUNT).next().unwrap_or(0))
+    }
+
+    fn relocations(&self, table: usize, size: usize) -> std::slice::Iter<'a, Elf64_Rela> {
+        let count = self.values(size).next().unwrap_or(0) / size_of::<Elf64_Rela>();
+        // SAFETY: the table has that size.
+        unsafe { crate::array(self.table(table).unwrap_or_default(), count) }.iter()
     }
 
     /// The indexes among which a symbol with this name must be.

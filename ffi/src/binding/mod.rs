@@ -47,3 +47,54 @@ macro_rules! wrap {
     )*};
 }
 pub(crate) use wrap;
+
+/// Large enough that both processors return it in memory, as C++ does any object with a destructor.
+#[repr(C)]
+pub(crate) struct InMemory {
+    pub(crate) pointer: usize,
+    _padding: std::mem::MaybeUninit<[usize; 2]>,
+}
+
+/// Like [`wrap!`], for a C++ function that returns a smart pointer of one word.
+///
+/// The body also gets a cell, which holds that pointer once the real function has returned.
+macro_rules! wrap_returning_pointer {
+    ($(fn $name:ident ($($argument:ident: $type:ty),* $(,)?) |$call:ident, $result:ident| $body:expr;)*) => {$(
+        const _: () = {
+            #[unsafe(link_section = "colltrace_symbols")]
+            static SYMBOL: $crate::binding::Symbol =
+                $crate::binding::Symbol::new(concat!(stringify!($name), "\0"), wrapper as *const ());
+
+            $crate::binding::stubs::export!($name, wrapper);
+
+            #[allow(clippy::too_many_arguments)]
+            unsafe extern "C-unwind" fn wrapper(
+                #[cfg(target_arch = "x86_64")] out: *mut usize,
+                $($argument: $type,)*
+                return_address: f64,
+                bound: f64,
+                #[cfg(target_arch = "aarch64")] out: f64,
+            ) -> *mut usize {
+                #[cfg(target_arch = "aarch64")]
+                let out = out.to_bits() as *mut usize;
+                let $result = &std::cell::Cell::new(0);
+                // SAFETY: as in `wrap!`. `out` is the caller's room for the result, and such a
+                // pointer is moved by copying its word.
+                unsafe {
+                    if let Some(origin) = SYMBOL.origin(return_address.to_bits() as usize, bound.to_bits() as usize) {
+                        let real: unsafe extern "C-unwind" fn($($type),*) -> $crate::binding::InMemory = std::mem::transmute(origin.real);
+                        let real = &move || {
+                            $result.set(real($($argument),*).pointer);
+                            0
+                        };
+                        let $call = $crate::intercept::Intercepted { origin, real };
+                        $body;
+                    }
+                    out.write($result.get());
+                }
+                out
+            }
+        };
+    )*};
+}
+pub(crate) use wrap_returning_pointer;

@@ -3,7 +3,8 @@
 //! Stable Rust cannot read a return address, so each way into a wrapper is a stub that passes it on.
 //! No wrapped function takes a float, so the first two floating-point argument registers are free:
 //! one carries the return address, and the other the real function if the stub knows it, else 0.
-//! The job's own arguments, on the stack too, stay where they are.
+//! The job's own arguments, on the stack too, stay where they are. On aarch64 a third carries `x8`,
+//! the address for a result that is returned in memory, which Rust cannot name either.
 
 use std::arch::naked_asm;
 use std::ffi::{c_char, c_void};
@@ -25,7 +26,7 @@ macro_rules! pass_return_address {
 #[cfg(target_arch = "aarch64")]
 macro_rules! pass_return_address {
     ($wrapper:path) => {
-        std::arch::naked_asm!("fmov d0, x30", "fmov d1, xzr", "b {}", sym $wrapper)
+        std::arch::naked_asm!("fmov d0, x30", "fmov d1, xzr", "fmov d2, x8", "b {}", sym $wrapper)
     };
 }
 
@@ -75,6 +76,7 @@ pub(super) unsafe extern "C" fn thunks() {
         "2:",
         "fmov d0, x30",
         "ldr d1, [x16]",
+        "fmov d2, x8",
         "ldr x17, [x16, #8]",
         "br x17",
         thunks = const THUNKS,

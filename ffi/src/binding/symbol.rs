@@ -167,6 +167,13 @@ impl Origin {
             == Some(Some(true))
     }
 
+    /// Whether a library's calls to its own function `name` reach us, and were not bound when it was built.
+    pub(crate) fn sees_inner_calls_to(self, name: &CStr) -> bool {
+        let refers =
+            |own| objects::containing(own, |object| Some(Tables::of(object)?.refers_to(name)));
+        self.beside_real(&Definitions::of(name)).and_then(refers) == Some(Some(true))
+    }
+
     /// The address of one of the library's variables. The executable may have its own copy of it.
     pub(crate) fn variable(self, name: &CStr) -> Option<usize> {
         let definitions = Definitions::of(name);

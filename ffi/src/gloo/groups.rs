@@ -1,0 +1,148 @@
+//! A group's life: connecting, getting its name, and ending.
+
+use std::ffi::c_int;
+
+use colltrace_recorder::Comm;
+use colltrace_trace::{Call, CommFlags, CommState, Communicator, Op, State, hash};
+
+use super::cxx::Text;
+use super::stores::{self, StorePointer};
+use super::torch::Torch;
+use super::{MISSING, THROWN};
+use crate::Opaque;
+use crate::binding::{wrap, wrap_returning_pointer};
+use crate::intercept::{Context, Intercepted, Outcome};
+
+/// PyTorch numbers its groups, from the default one.
+const WORLD_KEY: &str = "0";
+/// The last prefix of a group that `torch.distributed` has made.
+const DEVICE_PREFIXES: [&str; 2] = ["cpu/", "cuda/"];
+const NO_DESCRIPTION: [&str; 3] = ["", "undefined", "default_pg"];
+
+/// The newest group. PyTorch next gives the `ProcessGroup` that owns it its key, then its description.
+pub(super) struct Unnamed {
+    comm: Comm,
+    key: String,
+    owner: Option<Opaque>,
+}
+
+/// The name by which PyTorch knows the group with these prefixes, and whether it is the world.
+fn key_in(prefixes: &[String]) -> (&str, bool) {
+    match prefixes {
+        [.., key, device] if DEVICE_PREFIXES.contains(&device.as_str()) => {
+            let key = key.trim_end_matches('/');
+            (key, key == WORLD_KEY)
+        }
+        [.., key] => (key.trim_end_matches('/'), false),
+        [] => ("", false),
+    }
+}
+
+fn add(context: &Context, prefixes: Option<Vec<String>>, rank: u32, size: u32) -> Option<Comm> {
+    let torch = Torch::of(context);
+    let (key, is_world) = key_in(prefixes.as_deref().unwrap_or_default());
+    let path = prefixes.iter().flatten().fold("gloo".to_owned(), |path, next| path + "/" + next);
+    let recipe = hash::mix(hash::of_bytes(path.as_bytes()), size.into());
+    let mut flags = CommFlags::empty();
+    flags.set(CommFlags::WORLD, is_world);
+    // Without a prefix only the size is left, which other groups may have too.
+    flags.set(CommFlags::UNSHARED, key.is_empty());
+    let comm = context.recorder.add_communicator(&Communicator {
+        // A job that starts over uses the same prefixes again.
+        identity: hash::mix(recipe, context.recorder.count_use_of(recipe).unwrap_or(0)),
+        library: torch.library,
+        rank,
+        size,
+        flags,
+        name: match key.parse::<u32>() {
+            _ if is_world => "world".into(),
+            Ok(number) => format!("group {number}"),
+            Err(_) => key.into(),
+        },
+        ..Communicator::default()
+    })?;
+    *torch.unnamed.lock() = Some(Unnamed { comm, key: key.into(), owner: None });
+    Some(comm)
+}
+
+/// The constructor returns once all members have connected.
+///
+/// # Safety
+/// `store` is its own argument.
+unsafe fn connect(
+    call: Intercepted<'_>,
+    group: Opaque,
+    store: *const StorePointer,
+    (rank, size): (c_int, c_int),
+) -> c_int {
+    call.trace_throwing(
+        |context| {
+            // SAFETY: the caller vouches for it.
+            let comm = add(context, unsafe { stores::prefixes(*store) }, rank as u32, size as u32);
+            Some((comm, context.enter(comm, &Call::new(Op::CommInit))))
+        },
+        |context, (comm, call), outcome| match outcome {
+            Outcome::Returned(_) => {
+                context.recorder.bind(group, comm);
+                call.end(State::Finished, 0);
+            }
+            // The group is left live: it shows who came, and so who did not.
+            Outcome::Threw => call.end(State::Failed, THROWN),
+        },
+    )
+}
+
+/// The destructor waits for the group's queued work.
+fn destroy(call: Intercepted<'_>, group: Opaque) -> c_int {
+    // A forked child may drop a group of its parent's, which is no reason to start recording.
+    let Some(comm) = crate::process::recording().and_then(|recorder| recorder.communicator(group))
+    else {
+        return (call.real)();
+    };
+    call.trace_throwing(
+        |context| Some(context.enter(Some(comm), &Call::new(Op::CommDestroy))),
+        |context, call, _| {
+            call.end(State::Finished, 0);
+            context.recorder.end_communicator(comm, CommState::Destroyed);
+        },
+    )
+}
+
+fn note_owner(context: &Context, owner: Opaque, key: &Text) -> Option<()> {
+    let mut unnamed = Torch::known(context)?.unnamed.lock();
+    let unnamed = unnamed.as_mut()?;
+    unnamed.owner = (unnamed.key == key.read()).then_some(owner);
+    Some(())
+}
+
+fn name(context: &Context, owner: Opaque, description: &Text) -> Option<()> {
+    let unnamed = Torch::known(context)?.unnamed.lock().take_if(|it| it.owner == Some(owner))?;
+    let description = description.read();
+    (!NO_DESCRIPTION.contains(&description.as_str())).then(|| unnamed.comm.set_name(&description))
+}
+
+/// The group gets other members and ranks, which we cannot read.
+fn reconfigure(context: &Context, group: Opaque) -> Option<()> {
+    let comm = context.recorder.communicator(group)?;
+    if !comm.flags().contains(CommFlags::UNSHARED) {
+        comm.flag(CommFlags::UNSHARED);
+        context.recorder.remark("a Gloo group was reconfigured; its calls are not compared".into());
+    }
+    Some(())
+}
+
+wrap! {
+    fn _ZN4c10d16ProcessGroupGlooC1ERKN3c1013intrusive_ptrINS_5StoreENS1_6detail34intrusive_target_default_null_typeIS3_EEEEiiNS2_INS0_7OptionsENS5_ISA_EEEE(group: Opaque, store: *const StorePointer, rank: c_int, size: c_int, options: Opaque)
+        |call| connect(call, group, store, (rank, size));
+    fn _ZN4c10d16ProcessGroupGlooD0Ev(group: Opaque) |call| destroy(call, group);
+    fn _ZN4c10d16ProcessGroupGlooD1Ev(group: Opaque) |call| destroy(call, group);
+    fn _ZN4c10d12ProcessGroup12setGroupNameERKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE(owner: Opaque, key: *const Text)
+        |call| call.observe(|context| note_owner(context, owner, &*key));
+    fn _ZN4c10d12ProcessGroup12setGroupDescERKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE(owner: Opaque, description: *const Text)
+        |call| call.observe(|context| name(context, owner, &*description));
+}
+
+wrap_returning_pointer! {
+    fn _ZN4c10d16ProcessGroupGloo11reconfigureERKNS_18ReconfigureOptionsE(group: Opaque, options: Opaque)
+        |call, _work| call.observe(|context| reconfigure(context, group));
+}

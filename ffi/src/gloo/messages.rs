@@ -1,0 +1,128 @@
+//! Sends and receives. Gloo tells of a message's end only to the thread that waits for it.
+
+use std::cell::Cell;
+use std::ffi::c_int;
+
+use colltrace_recorder::{Comm, OpenCall};
+use colltrace_trace::{ANY, Call, CallFlags, CommFlags, Op, State, WaitMode};
+
+use super::tensors::Tensors;
+use super::torch::Torch;
+use super::{MISSING, THROWN};
+use crate::Opaque;
+use crate::binding::{wrap, wrap_returning_pointer};
+use crate::intercept::{Context, Intercepted, Outcome};
+
+/// A posted message, with what its wait needs to know.
+pub(super) struct Message {
+    call: OpenCall,
+    /// The tag, if it is a receive from any rank.
+    wildcard_tag: Option<i32>,
+}
+
+struct Envelope {
+    op: Op,
+    /// `None` for any rank.
+    peer: Option<c_int>,
+    tag: c_int,
+}
+
+impl Envelope {
+    fn call(&self, torch: &Torch, tensors: &Tensors) -> Call {
+        let call = match &torch.tensors {
+            Some(reader) => reader.call(self.op, tensors.items()),
+            None => Call::new(self.op).flagged(CallFlags::OP_ONLY),
+        };
+        let mut flags = CallFlags::NONBLOCKING | CallFlags::LOOSE_TYPE;
+        flags.set(CallFlags::AT_MOST, self.op == Op::Recv);
+        flags.set(CallFlags::WILDCARD, self.peer.is_none());
+        Call { peer: self.peer.unwrap_or(ANY), tag: self.tag, ..call }.flagged(flags)
+    }
+
+    /// Posting throws both for a bad argument and for a lost peer. Only the first is the caller's fault.
+    fn is_invalid(&self, torch: &Torch, comm: Option<Comm>, tensors: &Tensors) -> bool {
+        let [tensor] = tensors.items() else { return true };
+        let is_no_peer = |(peer, comm): (c_int, Comm)| {
+            let (rank, size) = comm.membership();
+            peer as u32 == rank || peer as u32 >= size
+        };
+        self.tag < 0
+            || self.peer.zip(comm).is_some_and(is_no_peer)
+            || torch.tensors.as_ref().is_some_and(|reader| reader.has_gaps(tensor))
+    }
+}
+
+/// # Safety
+/// `tensors` is the call's own argument.
+unsafe fn post(
+    call: Intercepted<'_>,
+    work: &Cell<Opaque>,
+    group: Opaque,
+    tensors: *const Tensors,
+    envelope: Envelope,
+) {
+    // SAFETY: the caller vouches for it.
+    let tensors = || unsafe { &*tensors };
+    call.trace_throwing(
+        |context| {
+            let (torch, comm) = (Torch::of(context), context.recorder.communicator(group));
+            Some((torch, comm, context.enter(comm, &envelope.call(torch, tensors()))))
+        },
+        |_, (torch, comm, mut call), outcome| match outcome {
+            Outcome::Returned(_) => {
+                call.post();
+                let wildcard_tag = envelope.peer.is_none().then_some(envelope.tag);
+                torch.works.messages.lock().insert(work.get(), Message { call, wildcard_tag });
+            }
+            _ if envelope.is_invalid(torch, comm, tensors()) => call.end(State::Withdrawn, THROWN),
+            Outcome::Threw => call.end(State::Failed, THROWN),
+        },
+    );
+}
+
+fn wait(call: Intercepted<'_>, work: Opaque) -> c_int {
+    call.trace_throwing(
+        |context| {
+            let message = Torch::known(context)?.works.messages.lock().remove(&work)?;
+            message.call.set_awaited(WaitMode::All, context.recorder.now(), context.site());
+            Some(message)
+        },
+        |context, Message { call, wildcard_tag }, outcome| match outcome {
+            Outcome::Threw => call.end(State::Failed, THROWN),
+            // The result is a `bool`, which fills only the low byte. It is false after an abort.
+            Outcome::Returned(is_done) if is_done as u8 == 0 => {
+                call.comm().inspect(|comm| comm.flag(CommFlags::MISNUMBERED));
+                call.end(State::Cancelled, 0);
+            }
+            Outcome::Returned(_) => {
+                if let Some(tag) = wildcard_tag
+                    && let Some(source) = source_of(context, work)
+                {
+                    call.set_matched(source, tag);
+                }
+                call.end(State::Finished, 0);
+            }
+        },
+    )
+}
+
+fn source_of(context: &Context, receive: Opaque) -> Option<c_int> {
+    // SAFETY: only a `RecvWork` has a wildcard, and its caller still holds it.
+    Torch::known(context)?.source_rank.map(|source_rank| unsafe { source_rank(receive) })
+}
+
+wrap_returning_pointer! {
+    fn _ZN4c10d16ProcessGroupGloo4sendERSt6vectorIN2at6TensorESaIS3_EEii(group: Opaque, tensors: *const Tensors, peer: c_int, tag: c_int)
+        |call, work| post(call, work, group, tensors, Envelope { op: Op::Send, peer: Some(peer), tag });
+    fn _ZN4c10d16ProcessGroupGloo4recvERSt6vectorIN2at6TensorESaIS3_EEii(group: Opaque, tensors: *const Tensors, peer: c_int, tag: c_int)
+        |call, work| post(call, work, group, tensors, Envelope { op: Op::Recv, peer: Some(peer), tag });
+    fn _ZN4c10d16ProcessGroupGloo13recvAnysourceERSt6vectorIN2at6TensorESaIS3_EEi(group: Opaque, tensors: *const Tensors, tag: c_int)
+        |call, work| post(call, work, group, tensors, Envelope { op: Op::Recv, peer: None, tag });
+}
+
+wrap! {
+    fn _ZN4c10d16ProcessGroupGloo8SendWork4waitENSt6chrono8durationIlSt5ratioILl1ELl1000EEEE(work: Opaque, timeout: i64)
+        |call| wait(call, work);
+    fn _ZN4c10d16ProcessGroupGloo8RecvWork4waitENSt6chrono8durationIlSt5ratioILl1ELl1000EEEE(work: Opaque, timeout: i64)
+        |call| wait(call, work);
+}

@@ -1,0 +1,23 @@
+//! Gloo, through PyTorch's class `c10d::ProcessGroupGloo`.
+//!
+//! That class is called on the job's own thread, where the call site is. It has no C interface, so
+//! the wrappers go by mangled names, which pin the types of the arguments. A release that changes a
+//! function's arguments changes its name, and passes that wrapper by.
+
+mod collectives;
+mod cxx;
+mod groups;
+mod messages;
+mod options;
+mod stores;
+mod tensors;
+mod torch;
+mod works;
+
+use std::ffi::c_int;
+
+/// No caller can be without the real function, and C++ has no error code to return.
+const MISSING: c_int = 0;
+
+/// The result that is recorded for any exception.
+const THROWN: c_int = 1;

@@ -1,0 +1,100 @@
+"""A job in which one rank goes wrong. Usage: faults.py FAULT CULPRIT"""
+
+import os
+import signal
+import sys
+import threading
+from datetime import timedelta
+
+import ranks
+import torch
+import torch.distributed as dist
+from torch.distributed.device_mesh import init_device_mesh
+from torch.utils.data import DataLoader, Dataset
+
+STEPS, BAD_STEP = 6, 3
+
+
+def hang():
+    threading.Event().wait()
+
+
+class Samples(Dataset):
+    def __init__(self, is_stuck):
+        self.is_stuck = is_stuck
+
+    def __len__(self):
+        return STEPS
+
+    def __getitem__(self, index):
+        if self.is_stuck and index == BAD_STEP:
+            hang()
+        return torch.ones(4)
+
+
+def loader(is_culprit):
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 4))
+    for batch in DataLoader(Samples(is_culprit), num_workers=1):
+        model(batch).sum().backward()
+
+
+def cascade(is_culprit):
+    shape = (dist.get_world_size() // 2, 2)
+    mesh = init_device_mesh("cpu", shape, mesh_dim_names=("dp", "tp"))
+    for step in range(STEPS):
+        if is_culprit and step == BAD_STEP:
+            hang()
+        dist.all_reduce(torch.ones(4), group=mesh.get_group("tp"))
+        dist.all_reduce(torch.ones(8), group=mesh.get_group("dp"))
+
+
+def relay(is_culprit):
+    rank, token = dist.get_rank(), torch.ones(4)
+    for step in range(STEPS):
+        if rank > 0:
+            dist.recv(token, rank - 1)
+        if is_culprit and step == BAD_STEP:
+            hang()
+        if rank + 1 < dist.get_world_size():
+            dist.send(token, rank + 1)
+
+
+def loop(fault):
+    """Each step is a broadcast and an all-reduce. `fault` strikes in one of them."""
+    for step in range(STEPS):
+        now = fault if step == BAD_STEP else None
+        dist.broadcast(torch.ones(4), 1 if now == "root" else 0)
+        if now == "barrier":
+            dist.barrier()
+        elif now == "kill":
+            os.kill(os.getpid(), signal.SIGKILL)
+        elif now == "raise":
+            raise ValueError("a bad batch")
+        elif now == "timeout":
+            hang()
+        op = dist.ReduceOp.MAX if now == "reduce_op" else dist.ReduceOp.SUM
+        dist.all_reduce(torch.ones(8), op)
+
+
+def main(rank, size, fault, culprit):
+    is_culprit = rank == culprit
+    if fault == "unconnected" and is_culprit:
+        hang()
+    ranks.connect(rank, size)
+    if fault == "timeout":
+        dist.barrier()
+        dist.group.WORLD.set_timeout(timedelta(seconds=3))
+    if fault == "subgroup":
+        if is_culprit:
+            hang()
+        dist.new_group()
+    if own_job := {"loader": loader, "cascade": cascade, "relay": relay}.get(fault):
+        own_job(is_culprit)
+    else:
+        loop(fault if is_culprit else None)
+    dist.barrier()
+    dist.destroy_process_group()
+
+
+if __name__ == "__main__":
+    ranks.start(main, sys.argv[1], int(sys.argv[2]))
