@@ -16,6 +16,7 @@ mod api;
 mod binding;
 mod ccl;
 mod gloo;
+mod immediate_exit;
 mod intercept;
 mod mpi;
 mod process;

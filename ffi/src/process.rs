@@ -97,6 +97,7 @@ static ON_LOAD: extern "C" fn() = {
             libc::pthread_atfork(None, None, Some(in_forked_child));
         }
         crate::binding::weak::repair_at_startup();
+        crate::immediate_exit::find_next_at_startup();
     }
     on_load
 };

@@ -174,6 +174,11 @@ impl OpenCall {
         }
     }
 
+    /// Adds flags that play no part in comparing calls.
+    pub fn flag(&self, flags: CallFlags) {
+        self.slot.as_ref().inspect(|slot| slot.set_flags(flags, true));
+    }
+
     /// Ends the call. `result` is the library's error code, or 0.
     ///
     /// Several calls on one communicator must be withdrawn newest first.

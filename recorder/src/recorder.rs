@@ -106,16 +106,24 @@ impl Recorder {
         Ok(())
     }
 
+    /// Writes the exit status into the ring, and says if it did. A signal handler may call it.
+    pub fn note_exit(&self, status: i32) -> bool {
+        // A child made by `vfork` or `clone` runs no fork handler, but may run the exit handlers.
+        let is_ours = std::process::id() == self.pid;
+        if is_ours {
+            self.ring.header.beat();
+            self.ring.header.set_exit_status(status);
+        }
+        is_ours
+    }
+
     /// Writes the last dump and removes the ring and the pipe.
     ///
     /// It allocates nothing and waits for a bounded time, as `exit` may come from a signal handler.
     pub fn exit(&self, status: i32) {
-        // A child made by `vfork` or `clone` runs no fork handler, but may run the exit handlers.
-        if std::process::id() != self.pid {
+        if !self.note_exit(status) {
             return;
         }
-        self.ring.header.beat();
-        self.ring.header.set_exit_status(status);
         self.dumper.request_last();
         const NAP: Duration = Duration::from_micros(250);
         let start = std::time::Instant::now();

@@ -17,7 +17,7 @@ const fn family(
     Family { name, function_prefix, files }
 }
 
-static FAMILIES: [Family; 7] = [
+static FAMILIES: [Family; 8] = [
     // PyTorch can be built with NCCL inside its own library.
     family("NCCL", "nccl", &["libnccl.so", "librccl.so", "libtorch_cuda.so", "libtorch_hip.so"]),
     family("MCCL", "mccl", &["libmccl.so"]),
@@ -25,6 +25,7 @@ static FAMILIES: [Family; 7] = [
     family("HCCL", "Hccl", &["libhccl.so", "libhcomm.so"]),
     family("oneCCL", "oneccl", &["libccl.so.2"]),
     family("CNCL", "cncl", &["libcncl.so"]),
+    family("Gloo", "_ZN4c10d16ProcessGroupGloo", &["libtorch_cpu.so"]),
     family("MPI", "MPI_", &["libmpi.so", "libmpich.so", "libmpi_cray.so", "libmpi_ibm.so"]),
 ];
 
@@ -41,5 +42,6 @@ impl Family {
     pub(super) fn is_telltale(&self, function: &str) -> bool {
         let rest = function.strip_prefix(self.function_prefix);
         matches!(rest, Some("AllReduce" | "Allreduce" | "CommDestroy"))
+            || rest.is_some_and(|mangled| mangled.starts_with("9allreduceE"))
     }
 }

@@ -13,5 +13,6 @@ mod nccl;
 mod oneccl;
 mod privacy;
 mod support;
+mod torch;
 mod vendors;
 mod watchdog;

@@ -47,6 +47,10 @@ bitflags::bitflags! {
         const NOT_STARTED = 1 << 11;
         /// It went into a graph. Its replays make no call.
         const CAPTURED = 1 << 12;
+        /// It failed because the library's own timeout ran out.
+        const TIMED_OUT = 1 << 13;
+        /// It failed because a peer closed its connection.
+        const LOST_PEER = 1 << 14;
     }
 }
 

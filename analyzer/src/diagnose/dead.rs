@@ -1,11 +1,11 @@
 //! `dead`: a rank's process ended while others still needed it.
 
 use colltrace_trace::ring::HEARTBEAT;
-use colltrace_trace::{Life, Nanos, State};
+use colltrace_trace::{CallFlags, Life, Nanos, State};
 
 use super::graph::Node;
 use super::obstacles::Cause;
-use super::{Case, absent, describe, failed};
+use super::{Case, absent, describe, failed, lost_peer};
 use crate::Rank;
 use crate::align::Job;
 use crate::report::phrases;
@@ -38,15 +38,23 @@ pub(super) fn is_gone(job: &Job, record: usize) -> bool {
 
 pub(super) fn report(case: &mut Case<'_>) {
     let job = case.job;
+    let failures = lost_peer::failures(job);
+    let has_timed_out =
+        failures.iter().any(|made| made.call.call.flags.contains(CallFlags::TIMED_OUT));
     let unexplained = job.ranks().filter(|(rank, _)| {
         !case.explained.contains(rank) && case.graph.edges_from(*rank).is_empty()
     });
     let mut dead: Vec<(Rank, usize, Confidence)> = unexplained
         .filter_map(|(rank, _)| {
-            job.record_index(rank)
-                .and_then(|record| Some((rank, record, evidence_of_death(case, rank, record)?)))
+            job.record_index(rank).and_then(|record| {
+                Some((rank, record, evidence_of_death(case, rank, record, has_timed_out)?))
+            })
         })
         .collect();
+    let is_clear = dead.iter().any(|&(.., confidence)| confidence == Confidence::High);
+    if !is_clear && lost_peer::report(case, &failures) {
+        return;
+    }
 
     // Those that ended later were killed by the launcher, or by the first death.
     let earlier_failures = case
@@ -88,7 +96,12 @@ pub(super) fn report(case: &mut Case<'_>) {
     }
 }
 
-fn evidence_of_death(case: &Case<'_>, rank: Rank, at: usize) -> Option<Confidence> {
+fn evidence_of_death(
+    case: &Case<'_>,
+    rank: Rank,
+    at: usize,
+    has_timed_out: bool,
+) -> Option<Confidence> {
     let (job, record) = (case.job, &case.job.records[at]);
     // One that had stood still for the whole timeout was absent long before it ended.
     if !record.has_ended()
@@ -106,6 +119,9 @@ fn evidence_of_death(case: &Case<'_>, rank: Rank, at: usize) -> Option<Confidenc
     let has_exited = matches!(record.summary.life, Life::Exited(_));
     if waits.clone().any(|made| outlived(job, made.rank, at)) {
         Some(Confidence::High)
+    } else if has_timed_out {
+        // The others gave up on it, and then the launcher ended it.
+        None
     } else if waits.any(|made| {
         made.call.state == State::Failed
             || (has_exited && job.records[made.record].summary.life == Life::Killed)
@@ -138,7 +154,14 @@ fn finding(case: &Case<'_>, culprits: Vec<Rank>, confidence: Confidence) -> Find
         .map_or("left work on its device".into(), |edge| absent::omission(case, first, &edge));
     let mut finding =
         Finding::new(Verdict::Dead, confidence, format!("{who} {how} and {omission}"));
+    finding.advice = advice(job, &culprits);
     case.convict(&mut finding, culprits);
+    finding
+}
+
+pub(super) fn advice(job: &Job, culprits: &[Rank]) -> String {
+    let (who, first) = (phrases::ranks(culprits), culprits[0]);
+    let life = job.record_index(first).map(|record| job.records[record].summary.life);
     let last = describe::last_call(job, first);
     let moment =
         if last.is_some_and(|last| last.call.state == State::Entered) { "in" } else { "after" };
@@ -148,9 +171,7 @@ fn finding(case: &Case<'_>, culprits: Vec<Rank>, confidence: Confidence) -> Find
     } else {
         "Its log"
     };
-    finding.advice =
-        format!("Find out why {who} ended {moment} the call{place}. {sources} may tell.");
-    finding
+    format!("Find out why {who} ended {moment} the call{place}. {sources} may tell.")
 }
 
 /// A missing file is thin evidence, and none at all if many are missing or one could not be read.

@@ -112,12 +112,12 @@ pub(super) fn at_place(job: &Job, made: Made<'_>) -> String {
 pub(super) fn row(job: &Job, label: &'static str, made: Made<'_>) -> Row {
     let mut arguments = arguments(&made.call.call);
     if made.call.result != 0 {
-        let _ = write!(
-            arguments,
-            "{}error {}",
-            if arguments.is_empty() { "" } else { ", " },
-            made.call.result
-        );
+        let error = match made.call.call.flags {
+            flags if flags.contains(CallFlags::TIMED_OUT) => "timed out".into(),
+            flags if flags.contains(CallFlags::LOST_PEER) => "lost a peer".into(),
+            _ => format!("error {}", made.call.result),
+        };
+        let _ = write!(arguments, "{}{error}", if arguments.is_empty() { "" } else { ", " });
     }
     Row {
         label,

@@ -8,6 +8,7 @@ mod describe;
 mod failed;
 mod graph;
 mod inconclusive;
+mod lost_peer;
 mod mismatch;
 mod obstacles;
 mod pattern;

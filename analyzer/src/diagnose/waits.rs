@@ -1,6 +1,6 @@
 //! What each rank is waiting in.
 
-use colltrace_trace::{CallFlags, Nanos, Op, OpKind, SiteId, State, WaitMode};
+use colltrace_trace::{CallFlags, Life, Nanos, Op, OpKind, SiteId, State, WaitMode};
 use rustc_hash::FxHashMap;
 
 use super::replay::{self, Replay};
@@ -141,6 +141,12 @@ fn at_the_end(job: &Job, at: usize) -> Option<Wait<'_>> {
     let is_out_of_sight =
         !is_shared || matches!(last.call.op.kind(), OpKind::Opaque | OpKind::Creation);
     let is_waiting = match last.state {
+        // An exception ends a rank's groups on its way out, which is not finishing.
+        State::Failed
+            if last.call.flags.intersects(CallFlags::TIMED_OUT | CallFlags::LOST_PEER) =>
+        {
+            job.records[at].summary.life != Life::Exited(0)
+        }
         State::Failed => !job.records[at].has_finished(),
         _ => {
             replay::is_queued(job, at, last)

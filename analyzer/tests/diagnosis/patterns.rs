@@ -149,6 +149,8 @@ impl<'a> Pattern<'a> {
                     call.flags |= CallFlags::MARKED | CallFlags::TIMED | CallFlags::NOT_STARTED
                 }
                 ("marked", _) => call.flags |= CallFlags::MARKED,
+                ("timed", "out") => call.flags |= CallFlags::TIMED_OUT,
+                ("lost", "peer") => call.flags |= CallFlags::LOST_PEER,
                 ("f64", _) => call.dtype = DataType::F64,
                 ("to" | "from" | "root", peer) => call.peer = peer.parse().unwrap(),
                 ("thread", id) => thread = id.parse().unwrap(),

@@ -14,6 +14,7 @@ mod thunks;
 pub(crate) mod unload;
 pub(crate) mod weak;
 
+pub(crate) use scope::first_behind_us;
 pub(crate) use symbol::{Origin, Symbol};
 
 /// Exports a C function that returns an `int`, and defines its wrapper.

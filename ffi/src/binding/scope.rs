@@ -37,7 +37,7 @@ pub(super) fn is_defined_elsewhere(name: &CStr) -> bool {
 }
 
 /// The first definition that was loaded after us. It does not allocate.
-pub(super) fn first_behind_us(name: &CStr) -> Option<usize> {
+pub(crate) fn first_behind_us(name: &CStr) -> Option<usize> {
     let (mut is_past_us, mut found) = (false, None);
     objects::for_each(|object| {
         if is_past_us

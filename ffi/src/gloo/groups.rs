@@ -19,11 +19,15 @@ const WORLD_KEY: &str = "0";
 const DEVICE_PREFIXES: [&str; 2] = ["cpu/", "cuda/"];
 const NO_DESCRIPTION: [&str; 3] = ["", "undefined", "default_pg"];
 
-/// The newest group. PyTorch next gives the `ProcessGroup` that owns it its key, then its description.
-pub(super) struct Unnamed {
+/// The group that was made last.
+pub(super) struct NewGroup {
     comm: Comm,
+    /// The hash of its prefixes and size.
+    recipe: u64,
     key: String,
+    /// The `ProcessGroup` that PyTorch gives the same key to, and then the description.
     owner: Option<Opaque>,
+    has_failed: bool,
 }
 
 /// The name by which PyTorch knows the group with these prefixes, and whether it is the world.
@@ -38,11 +42,19 @@ fn key_in(prefixes: &[String]) -> (&str, bool) {
     }
 }
 
-fn add(context: &Context, prefixes: Option<Vec<String>>, rank: u32, size: u32) -> Option<Comm> {
+fn add(context: &Context, prefixes: &[String], rank: u32, size: u32) -> Option<Comm> {
+    let (key, is_world) = key_in(prefixes);
+    let recipe =
+        hash::mix(hash::of_bytes(format!("gloo/{}", prefixes.join("/")).as_bytes()), size.into());
     let torch = Torch::of(context);
-    let (key, is_world) = key_in(prefixes.as_deref().unwrap_or_default());
-    let path = prefixes.iter().flatten().fold("gloo".to_owned(), |path, next| path + "/" + next);
-    let recipe = hash::mix(hash::of_bytes(path.as_bytes()), size.into());
+    let mut newest = torch.newest_group.lock();
+    // A second try must line up with the first try of a rank that came late.
+    if let Some(failed) = newest.as_mut().filter(|it| it.has_failed && it.recipe == recipe)
+        && failed.comm.membership() == (rank, size)
+    {
+        failed.has_failed = false;
+        return Some(failed.comm);
+    }
     let mut flags = CommFlags::empty();
     flags.set(CommFlags::WORLD, is_world);
     // Without a prefix only the size is left, which other groups may have too.
@@ -61,8 +73,15 @@ fn add(context: &Context, prefixes: Option<Vec<String>>, rank: u32, size: u32) -
         },
         ..Communicator::default()
     })?;
-    *torch.unnamed.lock() = Some(Unnamed { comm, key: key.into(), owner: None });
+    *newest = Some(NewGroup { comm, recipe, key: key.into(), owner: None, has_failed: false });
     Some(comm)
+}
+
+fn note_failure(context: &Context, comm: Option<Comm>) -> Option<()> {
+    let mut newest = Torch::known(context)?.newest_group.lock();
+    let newest = newest.as_mut()?;
+    newest.has_failed |= newest.comm.serial() == comm?.serial();
+    Some(())
 }
 
 /// The constructor returns once all members have connected.
@@ -78,7 +97,8 @@ unsafe fn connect(
     call.trace_throwing(
         |context| {
             // SAFETY: the caller vouches for it.
-            let comm = add(context, unsafe { stores::prefixes(*store) }, rank as u32, size as u32);
+            let prefixes = unsafe { stores::prefixes(*store) }.unwrap_or_default();
+            let comm = add(context, &prefixes, rank as u32, size as u32);
             Some((comm, context.enter(comm, &Call::new(Op::CommInit))))
         },
         |context, (comm, call), outcome| match outcome {
@@ -87,7 +107,10 @@ unsafe fn connect(
                 call.end(State::Finished, 0);
             }
             // The group is left live: it shows who came, and so who did not.
-            Outcome::Threw => call.end(State::Failed, THROWN),
+            Outcome::Threw => {
+                note_failure(context, comm);
+                call.end(State::Failed, THROWN);
+            }
         },
     )
 }
@@ -109,16 +132,17 @@ fn destroy(call: Intercepted<'_>, group: Opaque) -> c_int {
 }
 
 fn note_owner(context: &Context, owner: Opaque, key: &Text) -> Option<()> {
-    let mut unnamed = Torch::known(context)?.unnamed.lock();
-    let unnamed = unnamed.as_mut()?;
-    unnamed.owner = (unnamed.key == key.read()).then_some(owner);
+    let mut newest = Torch::known(context)?.newest_group.lock();
+    let newest = newest.as_mut()?;
+    newest.owner = (newest.key == key.read()).then_some(owner);
     Some(())
 }
 
 fn name(context: &Context, owner: Opaque, description: &Text) -> Option<()> {
-    let unnamed = Torch::known(context)?.unnamed.lock().take_if(|it| it.owner == Some(owner))?;
+    let newest =
+        Torch::known(context)?.newest_group.lock().take_if(|it| it.owner == Some(owner))?;
     let description = description.read();
-    (!NO_DESCRIPTION.contains(&description.as_str())).then(|| unnamed.comm.set_name(&description))
+    (!NO_DESCRIPTION.contains(&description.as_str())).then(|| newest.comm.set_name(&description))
 }
 
 /// The group gets other members and ranks, which we cannot read.

@@ -8,7 +8,7 @@ use colltrace_trace::{ANY, Call, CallFlags, CommFlags, Op, State, WaitMode};
 
 use super::tensors::Tensors;
 use super::torch::Torch;
-use super::{MISSING, THROWN};
+use super::{MISSING, THROWN, errors};
 use crate::Opaque;
 use crate::binding::{wrap, wrap_returning_pointer};
 use crate::intercept::{Context, Intercepted, Outcome};
@@ -75,7 +75,7 @@ unsafe fn post(
                 torch.works.messages.lock().insert(work.get(), Message { call, wildcard_tag });
             }
             _ if envelope.is_invalid(torch, comm, tensors()) => call.end(State::Withdrawn, THROWN),
-            Outcome::Threw => call.end(State::Failed, THROWN),
+            Outcome::Threw => errors::fail(call, Some(CallFlags::LOST_PEER)),
         },
     );
 }
@@ -88,7 +88,7 @@ fn wait(call: Intercepted<'_>, work: Opaque) -> c_int {
             Some(message)
         },
         |context, Message { call, wildcard_tag }, outcome| match outcome {
-            Outcome::Threw => call.end(State::Failed, THROWN),
+            Outcome::Threw => errors::fail(call, cause_of_failure(context, work)),
             // The result is a `bool`, which fills only the low byte. It is false after an abort.
             Outcome::Returned(is_done) if is_done as u8 == 0 => {
                 call.comm().inspect(|comm| comm.flag(CommFlags::MISNUMBERED));
@@ -104,6 +104,12 @@ fn wait(call: Intercepted<'_>, work: Opaque) -> c_int {
             }
         },
     )
+}
+
+fn cause_of_failure(context: &Context, work: Opaque) -> Option<CallFlags> {
+    let reader = Torch::known(context).and_then(|torch| torch.errors.as_ref());
+    // SAFETY: the caller of `wait` still holds the work.
+    reader.map(|reader| unsafe { reader.cause_in(work) })
 }
 
 fn source_of(context: &Context, receive: Opaque) -> Option<c_int> {

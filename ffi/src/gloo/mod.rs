@@ -6,6 +6,7 @@
 
 mod collectives;
 mod cxx;
+mod errors;
 mod groups;
 mod messages;
 mod options;

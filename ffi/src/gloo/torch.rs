@@ -7,7 +7,8 @@ use colltrace_trace::Library;
 use crossbeam::atomic::AtomicCell;
 use parking_lot::Mutex;
 
-use super::groups::Unnamed;
+use super::errors::ErrorReader;
+use super::groups::NewGroup;
 use super::options::CHECKED_RELEASES;
 use super::tensors::TensorReader;
 use super::works::Works;
@@ -33,11 +34,12 @@ pub(super) struct Torch {
     recorder: &'static Recorder,
     pub(super) library: u8,
     pub(super) tensors: Option<TensorReader>,
+    pub(super) errors: Option<ErrorReader>,
     pub(super) has_checked_options: bool,
     pub(super) shows_completion: bool,
     pub(super) source_rank: Option<unsafe extern "C" fn(Opaque) -> c_int>,
     pub(super) works: Works,
-    pub(super) unnamed: Mutex<Option<Unnamed>>,
+    pub(super) newest_group: Mutex<Option<NewGroup>>,
 }
 
 impl Torch {
@@ -66,6 +68,7 @@ impl Torch {
                 path: origin.library_path(),
             }),
             tensors: TensorReader::find(origin),
+            errors: ErrorReader::find(origin),
             has_checked_options: release
                 .is_some_and(|[major, minor, _]| CHECKED_RELEASES.contains(&(major, minor))),
             shows_completion: is_seen(ENQUEUE)
@@ -74,7 +77,7 @@ impl Torch {
             // SAFETY: the method takes only `this`, and returns an `int`.
             source_rank: unsafe { origin.sibling(SOURCE_RANK) },
             works: Works::default(),
-            unnamed: Mutex::new(None),
+            newest_group: Mutex::new(None),
         }));
         // Of two threads that get here at once, both must end up with the same one.
         let is_stale = |torch: &Torch| !std::ptr::eq(torch.recorder, recorder);

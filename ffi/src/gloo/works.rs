@@ -12,6 +12,7 @@ use colltrace_recorder::OpenCall;
 use colltrace_trace::{Call, CallFlags, Op, State};
 use parking_lot::Mutex;
 
+use super::errors::{self, Exception};
 use super::messages::Message;
 use super::torch::Torch;
 use super::{MISSING, THROWN};
@@ -97,8 +98,14 @@ fn take(context: &Context, work: Opaque) -> Option<Arc<Collective>> {
     Torch::known(context)?.works.collectives.lock().remove(&work)
 }
 
-fn fail(context: &Context, work: Opaque) -> Option<()> {
-    take(context, work).map(|collective| collective.end(State::Failed, THROWN))
+/// # Safety
+/// `error` is alive.
+unsafe fn fail(context: &Context, work: Opaque, error: &Exception) -> Option<()> {
+    let call = take(context, work)?.0.lock().take()?;
+    let reader = Torch::known(context)?.errors.as_ref();
+    // SAFETY: the caller vouches for it.
+    errors::fail(call, reader.map(|reader| unsafe { reader.cause(error) }));
+    Some(())
 }
 
 /// The address is about to be free for another work.
@@ -113,9 +120,9 @@ wrap! {
         |call| call.observe(|context| enqueue(context, group, *work));
     fn _ZN4c10d16ProcessGroupGloo9AsyncWork14finishWorkGlooEv(work: Opaque)
         |call| call.observe(|context| take(context, work).map(drop));
-    fn _ZN4c10d16ProcessGroupGloo9AsyncWork19finishWorkGlooErrorERKNSt15__exception_ptr13exception_ptrE(work: Opaque, error: Opaque)
-        |call| call.observe(|context| fail(context, work));
-    fn _ZN4c10d16ProcessGroupGloo9AsyncWork19finishWorkGlooErrorENSt15__exception_ptr13exception_ptrE(work: Opaque, error: Opaque)
-        |call| call.observe(|context| fail(context, work));
+    fn _ZN4c10d16ProcessGroupGloo9AsyncWork19finishWorkGlooErrorERKNSt15__exception_ptr13exception_ptrE(work: Opaque, error: *const Exception)
+        |call| call.observe(|context| fail(context, work, &*error));
+    fn _ZN4c10d16ProcessGroupGloo9AsyncWork19finishWorkGlooErrorENSt15__exception_ptr13exception_ptrE(work: Opaque, error: *const Exception)
+        |call| call.observe(|context| fail(context, work, &*error));
     fn _ZN4c10d4WorkD2Ev(work: Opaque) |call| call.observe(|context| forget(context, work));
 }

@@ -1,5 +1,6 @@
 """A job in which one rank goes wrong. Usage: faults.py FAULT CULPRIT"""
 
+import contextlib
 import os
 import signal
 import sys
@@ -59,6 +60,13 @@ def relay(is_culprit):
             dist.send(token, rank + 1)
 
 
+def unsent(is_culprit):
+    if not is_culprit:
+        with contextlib.suppress(RuntimeError):
+            dist.irecv(torch.ones(4), 1 - dist.get_rank()).wait(timedelta(seconds=0.1))
+    hang()
+
+
 def loop(fault):
     """Each step is a broadcast and an all-reduce. `fault` strikes in one of them."""
     for step in range(STEPS):
@@ -80,6 +88,9 @@ def main(rank, size, fault, culprit):
     is_culprit = rank == culprit
     if fault == "unconnected" and is_culprit:
         hang()
+    if fault in ("kill", "raise"):
+        # The launcher might otherwise end the others before they have met the loss.
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
     ranks.connect(rank, size)
     if fault == "timeout":
         dist.barrier()
@@ -88,7 +99,9 @@ def main(rank, size, fault, culprit):
         if is_culprit:
             hang()
         dist.new_group()
-    if own_job := {"loader": loader, "cascade": cascade, "relay": relay}.get(fault):
+    if own_job := {job.__name__: job for job in (loader, cascade, relay, unsent)}.get(
+        fault
+    ):
         own_job(is_culprit)
     else:
         loop(fault if is_culprit else None)

@@ -1,0 +1,242 @@
+//! Real PyTorch jobs on Gloo, under `torchrun` or with ranks that the script starts itself.
+
+use std::fs;
+use std::process::Command;
+
+use colltrace_trace::{CallFlags, Event, Op, OpKind, State};
+use serde_json::Value;
+
+use crate::support::{Analysis, Sandbox, Trace, build, wait_for, wait_until};
+
+#[derive(Clone, Copy)]
+enum Launch {
+    Torchrun,
+    /// The cheapest, since PyTorch is imported once.
+    Fork,
+    Spawn,
+}
+use Launch::{Fork, Spawn, Torchrun};
+
+fn job(sandbox: &Sandbox, launch: Launch, ranks: u32, script: &str) -> Command {
+    let mut command = sandbox.preloaded(build::python());
+    command.env("GLOO_SOCKET_IFNAME", "lo").env("OMP_NUM_THREADS", "1");
+    command.env("TEST_RANKS", ranks.to_string());
+    match launch {
+        Torchrun => command
+            .arg(build::python().with_file_name("torchrun"))
+            .args(["--standalone", "--local-addr=127.0.0.1"])
+            .arg(format!("--nproc-per-node={ranks}")),
+        Fork => command.env("TEST_START_METHOD", "fork"),
+        Spawn => command.env("TEST_START_METHOD", "spawn"),
+    };
+    command.arg(build::repository().join("tests/programs/torch").join(script));
+    command
+}
+
+fn faulty(sandbox: &Sandbox, launch: Launch, ranks: u32, fault: &str, culprit: u32) -> Command {
+    let mut command = job(sandbox, launch, ranks, "faults.py");
+    command.args([fault, &culprit.to_string()]);
+    command
+}
+
+/// Judges a job once all ranks but the culprit wait for it, so that a slow start is not what is judged.
+fn hang(launch: Launch, ranks: u32, (fault, culprit): (&str, u32), summary: &str) -> Analysis {
+    let sandbox = Sandbox::new();
+    let _job = sandbox.start(&mut faulty(&sandbox, launch, ranks, fault, culprit));
+    wait_for(summary, || {
+        let waiting = sandbox.rings().iter().filter(|ring| !ring.pending.is_empty()).count();
+        let analysis = (waiting + 1 >= ranks as usize).then(|| sandbox.try_analyze())??;
+        let is_it = analysis.0["findings"][0]["summary"].as_str()?.contains(summary);
+        is_it.then_some(analysis)
+    })
+}
+
+fn crash(launch: Launch, ranks: u32, fault: &str, culprit: u32) -> (Analysis, String) {
+    let sandbox = Sandbox::new();
+    let ended = sandbox.run(&mut faulty(&sandbox, launch, ranks, fault, culprit));
+    assert!(!ended.status.success(), "{ended:?}");
+    (sandbox.analyze(), ended.stderr)
+}
+
+#[test]
+fn every_call_is_recorded_once_with_its_arguments() {
+    let sandbox = Sandbox::new();
+    let ended = sandbox.run(&mut job(&sandbox, Spawn, 3, "every_call.py")).succeeded();
+    assert!(!ended.stderr.contains("colltrace["), "{}", ended.stderr);
+    let traces = sandbox.assert_traces_are_as_expected(3, true);
+    for (rank, trace) in traces.iter().enumerate() {
+        let unfinished = trace.events.iter().filter(|event| event.state != State::Finished);
+        let refused = if rank == 0 { &[State::Withdrawn; 2][..] } else { &[] };
+        assert_eq!(unfinished.map(|event| event.state).collect::<Vec<_>>(), refused);
+        let elsewhere = trace.events.iter().filter(|it| it.thread != trace.summary.process.pid);
+        assert!(elsewhere.into_iter().all(|callback| callback.call.op == Op::Broadcast));
+    }
+    let identity = |rank: usize, name| traces[rank].named(name)[0].identity;
+    assert_eq!(identity(1, "pair"), identity(2, "pair"));
+    assert_ne!(identity(1, "pair"), identity(1, "world"));
+    sandbox.analyze().assert_is("healthy", &[]);
+}
+
+#[test]
+fn ddp_fsdp_and_a_pipeline_train_as_untraced_and_as_the_flight_recorder_says() {
+    let (traced, untraced) = (Sandbox::new(), Sandbox::new());
+    untraced.run(job(&untraced, Torchrun, 2, "train.py").env_remove("LD_PRELOAD")).succeeded();
+    traced.run(&mut job(&traced, Torchrun, 2, "train.py")).succeeded();
+    traced.analyze().assert_is("healthy", &[]);
+    let traces = traced.traces();
+    assert_eq!(traces.len(), 2, "the launcher is no rank");
+    for (rank, trace) in traces.iter().enumerate() {
+        let losses =
+            |run: &Sandbox| fs::read_to_string(run.path(format!("losses-{rank}"))).unwrap();
+        assert_eq!(losses(&traced), losses(&untraced));
+        let dump = fs::read(traced.path(format!("flight-{rank}.json"))).unwrap();
+        assert_agrees_with_flight_recorder(trace, rank, &serde_json::from_slice(&dump).unwrap());
+    }
+}
+
+fn assert_agrees_with_flight_recorder(trace: &Trace, rank: usize, dump: &Value) {
+    let is_traffic =
+        |event: &&Event| !matches!(event.call.op.kind(), OpKind::Creation | OpKind::Teardown);
+    let ours: Vec<&Event> = trace.events.iter().filter(is_traffic).collect();
+    let theirs = dump["entries"].as_array().unwrap();
+    assert_eq!(ours.len(), theirs.len());
+    for op in [Op::Broadcast, Op::AllReduce, Op::AllGather, Op::ReduceScatter, Op::Send, Op::Recv] {
+        assert!(ours.iter().any(|event| event.call.op == op), "no {op:?}");
+    }
+    for (event, entry) in ours.into_iter().zip(theirs) {
+        let (call, both) = (event.call, format!("{event:?}\n{entry}"));
+        let name = entry["profiling_name"].as_str().unwrap().trim_start_matches("gloo:");
+        let (our_name, side) = match call.op {
+            Op::Send => (format!("send {rank}->{}", call.peer), "input"),
+            Op::Recv => (format!("recv {rank}<-{}", call.peer), "output"),
+            Op::ReduceScatter => (call.op.name().into(), "output"),
+            op => (op.name().into(), "input"),
+        };
+        assert_eq!(name.trim_start_matches('_').trim_end_matches("_base"), our_name, "{both}");
+        assert_eq!((event.state, event.comm), (State::Finished, trace.named("world")[0].serial));
+        assert_eq!(entry["process_group"][1], "default_pg");
+        if call.op.kind() == OpKind::Collective {
+            assert_eq!(entry["collective_seq_id"], event.seq, "{both}");
+        }
+        if call.op != Op::Barrier {
+            let shape: Vec<u64> =
+                serde_json::from_value(entry[format!("{side}_sizes")][0].clone()).unwrap();
+            let dtype = match entry[format!("{side}_dtypes")][0].as_str().unwrap() {
+                "Float" => "f32",
+                "Long" => "i64",
+                "Int" => "i32",
+                "Byte" => "u8",
+                other => other,
+            };
+            let expected = (shape.iter().product(), dtype.to_owned());
+            assert_eq!((call.count, call.dtype.to_string()), expected, "{both}");
+        }
+    }
+}
+
+#[test]
+fn forked_ranks_that_finish_are_healthy() {
+    let sandbox = Sandbox::new();
+    sandbox.run(&mut job(&sandbox, Fork, 3, "every_call.py")).succeeded();
+    assert_eq!(sandbox.analyze().assert_is("healthy", &[]).0["world_size"], 3);
+}
+
+#[test]
+fn a_stuck_data_loader_is_absent() {
+    let analysis = hang(Torchrun, 2, ("loader", 1), "never called all_reduce #9 on world");
+    assert_eq!(analysis.assert_is("absent", &[1]).0["world_size"], 2);
+}
+
+#[test]
+fn a_cascade_through_a_mesh_blames_one_rank() {
+    let analysis = hang(Fork, 4, ("cascade", 2), "never called all_reduce #4 on mesh_tp {2-3}");
+    assert_eq!(analysis.assert_is("absent", &[2]).ranks("victims"), [0, 1, 3]);
+}
+
+#[test]
+fn a_chain_of_messages_blames_its_end() {
+    let analysis = hang(Fork, 3, ("relay", 1), "rank 1 never");
+    assert_eq!(analysis.assert_is("absent", &[1]).ranks("victims"), [0, 2]);
+}
+
+#[test]
+fn a_barrier_on_rank_0_alone_is_a_mismatch() {
+    let analysis = hang(Fork, 3, ("barrier", 0), "where ranks 1-2 called all_reduce");
+    analysis.assert_is("mismatch", &[0]).assert_field("op");
+}
+
+#[test]
+fn a_wrong_root_is_a_mismatch() {
+    let analysis = hang(Fork, 3, ("root", 2), "ranks 0-1 passed root 0");
+    analysis.assert_is("mismatch", &[2]).assert_field("root");
+}
+
+#[test]
+fn a_wrong_reduce_op_is_a_mismatch_though_the_job_succeeds() {
+    let sandbox = Sandbox::new();
+    sandbox.run(&mut faulty(&sandbox, Fork, 3, "reduce_op", 1)).succeeded();
+    sandbox.analyze().assert_is("mismatch", &[1]).assert_field("reduce_op");
+}
+
+#[test]
+fn a_killed_rank_is_dead_with_its_last_call() {
+    for launch in [Torchrun, Fork] {
+        let (analysis, _) = crash(launch, 3, "kill", 1);
+        assert_eq!(analysis.assert_is("dead", &[1]).ranks("victims"), [0, 2]);
+        let calls = analysis.0["findings"][0]["calls"].as_array().unwrap();
+        let is_its_last = |call: &Value| {
+            call["ranks"] == serde_json::json!([1]) && call["op"] == "broadcast" && call["seq"] == 7
+        };
+        assert!(calls.iter().any(is_its_last), "{analysis}");
+    }
+}
+
+#[test]
+fn a_rank_that_raises_is_dead() {
+    crash(Fork, 3, "raise", 2).0.assert_is("dead", &[2]);
+}
+
+#[test]
+fn a_timeout_reaches_the_script_and_blames_the_absent_rank() {
+    let (analysis, stderr) = crash(Fork, 2, "timeout", 1);
+    assert!(stderr.contains("RuntimeError") && stderr.contains("Timed out waiting"), "{stderr}");
+    analysis.assert_is("absent", &[1]);
+}
+
+#[test]
+fn a_receive_that_times_out_is_a_failed_call() {
+    let sandbox = Sandbox::new();
+    let _job = sandbox.start(&mut faulty(&sandbox, Fork, 2, "unsent", 1));
+    wait_until("a dump of the error", || {
+        let dumps = sandbox.files("dumps", ".dump");
+        dumps.iter().flat_map(|path| Trace::read(path).events).any(|event| {
+            (event.call.op, event.state) == (Op::Recv, State::Failed)
+                && event.call.flags.contains(CallFlags::TIMED_OUT)
+        })
+    });
+    sandbox.wait_for_verdict("absent").assert_is("absent", &[1]);
+}
+
+#[test]
+fn a_rank_that_never_connects_is_named() {
+    let analysis = hang(Fork, 3, ("unconnected", 1), "rank 1 alone left no record");
+    assert_eq!((analysis.culprits(), analysis.ranks("victims")), (vec![1], vec![0, 2]));
+}
+
+#[test]
+fn a_rank_that_never_joins_a_new_group_is_absent() {
+    hang(Fork, 3, ("subgroup", 2), "never called comm_init on group 1").assert_is("absent", &[2]);
+}
+
+#[test]
+fn an_unchecked_pytorch_gets_less_recorded_and_is_left_unharmed() {
+    const SOURCE: &str = "tests/programs/torch/unchecked.cpp";
+    let library = build::compile("c++", "unchecked.so", &[SOURCE, "-DLIBRARY", "-shared", "-fPIC"]);
+    let program = build::compile("c++", "unchecked", &[SOURCE, library.to_str().unwrap()]);
+    let sandbox = Sandbox::new();
+    let ended = sandbox.run(&mut sandbox.preloaded(program));
+    ended.assert_survived_with_one_line(&["sizes", "roots", "completion"]);
+    let events = &sandbox.traces()[0].events;
+    let calls: Vec<_> = events.iter().map(|event| (event.call.op, event.state)).collect();
+    assert_eq!(calls, [(Op::Broadcast, State::Withdrawn), (Op::AllReduce, State::Queued)]);
+}

@@ -1,0 +1,63 @@
+// A stand-in for a PyTorch that colltrace was not checked with. It has the names of a few methods,
+// but no C functions, no work queue and no options: reading through an argument would crash.
+
+#include <cstdio>
+#include <stdexcept>
+#include <vector>
+
+namespace at {
+struct Tensor;
+}
+
+namespace c10d {
+struct AllreduceOptions;
+struct BroadcastOptions;
+
+struct WorkPointer {
+    long work;
+    ~WorkPointer() {}
+};
+
+struct ProcessGroupGloo {
+    virtual WorkPointer allreduce(std::vector<at::Tensor> &, const AllreduceOptions &);
+    virtual WorkPointer broadcast(std::vector<at::Tensor> &, const BroadcastOptions &);
+};
+
+ProcessGroupGloo &group();
+} // namespace c10d
+
+using namespace c10d;
+
+#ifdef LIBRARY
+WorkPointer ProcessGroupGloo::allreduce(std::vector<at::Tensor> &, const AllreduceOptions &)
+{
+    return {42};
+}
+
+WorkPointer ProcessGroupGloo::broadcast(std::vector<at::Tensor> &, const BroadcastOptions &)
+{
+    throw std::runtime_error("refused");
+}
+
+ProcessGroupGloo &c10d::group()
+{
+    static ProcessGroupGloo only;
+    return only;
+}
+#else
+template <class T> T &unreadable()
+{
+    return *reinterpret_cast<T *>(64);
+}
+
+int main()
+{
+    auto &tensors = unreadable<std::vector<at::Tensor>>();
+    try {
+        group().broadcast(tensors, unreadable<BroadcastOptions>());
+    } catch (const std::runtime_error &) {
+        if (group().allreduce(tensors, unreadable<AllreduceOptions>()).work == 42)
+            std::puts("done");
+    }
+}
+#endif
