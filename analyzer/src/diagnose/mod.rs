@@ -8,6 +8,7 @@ pub(crate) mod describe;
 mod failed;
 mod graph;
 mod inconclusive;
+mod lost_peer;
 mod mismatch;
 mod obstacles;
 mod pattern;
