@@ -20,7 +20,7 @@ mod straggler;
 pub(crate) mod trail;
 mod unseen_waits;
 mod waits;
-mod whereabouts;
+pub(crate) mod whereabouts;
 
 use rustc_hash::FxHashSet;
 

@@ -16,7 +16,7 @@ const GROUPS_SHOWN: usize = 4;
 
 /// The thread that does a rank's work: the maker of its last call, or else the main thread. One with
 /// Python frames comes first, since frameworks make calls from native threads of their own.
-pub(super) fn leading_thread(job: &Job, rank: Rank) -> Option<&Thread> {
+pub(crate) fn leading_thread(job: &Job, rank: Rank) -> Option<&Thread> {
     let threads = job.records[job.record_index(rank)?].current_threads();
     let caller = describe::last_call(job, rank).map(|last| last.call.thread);
     threads.iter().min_by_key(|thread| (thread.doing.place.is_none(), Some(thread.id) != caller))

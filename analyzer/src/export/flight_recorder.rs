@@ -127,7 +127,7 @@ impl<'a> FlightRecorder<'a> {
         };
         let dtypes =
             || Value::List(Vec::from_iter(input.map(|_| Value::text(dtype(&call.call).0))));
-        let frames = record.place(call.site).map(|place| frame(place));
+        let frames = record.place(call.site).map(|place| frames(place));
         Some(Value::dict([
             ("record_id", Value::int(id)),
             ("op_id", Value::int(id)),
@@ -152,7 +152,7 @@ impl<'a> FlightRecorder<'a> {
             ("timeout_ms", Value::int(record.timeout() / 1_000_000)),
             ("thread_id", Value::text(call.thread)),
             ("thread_name", Value::text("")),
-            ("frames", Value::List(Vec::from_iter(frames))),
+            ("frames", Value::List(frames.unwrap_or_default())),
         ]))
     }
 }
@@ -176,6 +176,7 @@ fn name(call: &Call, position: u32) -> Option<String> {
         | (AllGather | AllGatherV | AllToAll | ReduceScatter | ReduceScatterV, _) => {
             call.op.name().into()
         }
+        (MonitoredBarrier, _) => Barrier.name().into(),
         (GatherV, _) => Gather.name().into(),
         (ScatterV, _) => Scatter.name().into(),
         (AllToAllV | AllToAllW, _) => AllToAll.name().into(),
@@ -192,7 +193,7 @@ fn elements(call: &Call, ranks: u32) -> [Option<u64>; 2] {
     let share = dtype(call).1;
     let whole = share.saturating_mul(ranks.into());
     match call.op {
-        Op::Barrier => [None, None],
+        Op::Barrier | Op::MonitoredBarrier => [None, None],
         Op::AllGather | Op::Gather => [Some(share), Some(whole)],
         Op::ReduceScatter | Op::Scatter => [Some(whole), Some(share)],
         Op::AllToAll => [Some(whole); 2],
@@ -223,6 +224,13 @@ fn dtype(call: &Call) -> (&'static str, u64) {
         _ => return ("Byte", call.bytes()),
     };
     (name, call.count)
+}
+
+/// The innermost first.
+fn frames(place: &Place) -> Vec<Value> {
+    let stack = place.stack.native.iter().chain(&*place.stack.python);
+    let frames: Vec<Value> = stack.map(|it| frame(it)).collect();
+    if frames.is_empty() { vec![frame(place)] } else { frames }
 }
 
 fn frame(place: &Place) -> Value {

@@ -13,7 +13,7 @@ pub use colltrace_trace::agreement::Field;
 pub use lineup::{Cell, Lineup, LineupRow, Sequence};
 pub use rank::{CallView, RankView};
 pub use roles::{Host, Role};
-pub use stacks::{Stack, StackGroup};
+pub use stacks::{Frame, Stack, StackGroup};
 pub use waits::WaitNode;
 
 use crate::align::{Job, Made};

@@ -1,19 +1,28 @@
 //! Where the ranks are in their code, with like ranks merged.
 
+use colltrace_trace::{Life, Op, OpKind};
 use rustc_hash::FxHashMap;
 
 use super::{Analysis, Role, place_title};
 use crate::Rank;
-use crate::diagnose::describe;
-use crate::model::Record;
-use crate::report::Place;
+use crate::align::Made;
+use crate::diagnose::whereabouts::leading_thread;
+use crate::report::{Owner, Place, Thread};
 
 /// A way through the job's code.
 pub struct Stack {
-    /// What it is the stack of, such as `in all_reduce`.
+    /// What it is the stack of, such as `after all_reduce`.
     pub title: String,
     /// The innermost first.
-    pub frames: Vec<String>,
+    pub frames: Vec<Frame>,
+}
+
+/// One level of a stack.
+pub struct Frame {
+    /// Such as `data.py:88 in next_batch`.
+    pub text: String,
+    /// Whether it is native code, a framework's or Python's own, in a stack that has other frames.
+    pub is_machinery: bool,
 }
 
 /// Ranks that have one part in the diagnosis, and are at one place.
@@ -24,32 +33,72 @@ pub struct StackGroup {
     pub role: Role,
 }
 
+#[derive(PartialEq, Eq, Hash)]
+enum Spot<'a> {
+    Thread(&'a Place),
+    Call(Op, bool, Option<&'a Place>),
+}
+
 impl Analysis {
-    /// The stacks that say where `rank` is.
+    /// The stacks of a rank's threads and of its last call. The first says best where it is.
     pub fn stacks(&self, rank: Rank) -> Vec<Stack> {
-        let stacks = self.record_of(rank).map(stacks).unwrap_or_default();
-        let show = |(title, frames): (String, Vec<&Place>)| Stack {
-            title,
-            frames: frames.into_iter().map(place_title).collect(),
+        let Some(record) = self.record_of(rank) else { return Vec::new() };
+        let when = if record.summary.life == Life::Running { "now" } else { "last seen" };
+        let of_thread = |thread: &Thread| {
+            let parts = [format!("{when} in thread {}", thread.doing.name), thread.doing.kernel_state()];
+            let parts: Vec<String> = parts.into_iter().filter(|part| !part.is_empty()).collect();
+            Some(Stack { title: parts.join(", "), frames: frames(thread.doing.place.as_ref()?) })
         };
-        stacks.into_iter().map(show).collect()
+        let of_call = |made: Made<'_>| Stack {
+            title: format!(
+                "{} {}",
+                if made.call.state.is_pending() { "in" } else { "after" },
+                made.call.call.op.name()
+            ),
+            frames: record.place(made.call.site).map(|place| frames(place)).unwrap_or_default(),
+        };
+        let leading = leading_thread(&self.job, rank);
+        let is_another = |thread: &&Thread| Some(thread.id) != leading.map(|leading| leading.id);
+        let others = record.current_threads().iter().filter(is_another).filter_map(of_thread);
+        let first = leading.and_then(of_thread).into_iter();
+        first.chain(self.telling_call(rank).map(of_call)).chain(others).collect()
     }
 
     /// The gravest first, and then the smallest, since the odd one out is the one to look at.
     pub fn stack_groups(&self) -> Vec<StackGroup> {
         let mut alike = FxHashMap::<_, Vec<Rank>>::default();
         for (rank, record) in self.job.ranks() {
-            alike.entry((self.role(rank), stacks(record))).or_default().push(rank);
+            let thread = leading_thread(&self.job, rank).and_then(|it| it.doing.place.as_deref());
+            let spot = thread.map(Spot::Thread).or_else(|| {
+                let call = self.telling_call(rank)?.call;
+                let place = record.place(call.site).map(|place| &**place);
+                Some(Spot::Call(call.call.op, call.state.is_pending(), place))
+            });
+            alike.entry((self.role(rank), spot)).or_default().push(rank);
         }
         let mut groups: Vec<StackGroup> =
             alike.into_iter().map(|((role, _), ranks)| StackGroup { ranks, role }).collect();
         groups.sort_by_key(|it| (it.role, it.ranks.len(), it.ranks[0]));
         groups
     }
+
+    /// A rank's latest call, passing over waits that have ended.
+    fn telling_call(&self, rank: Rank) -> Option<Made<'_>> {
+        let record = self.job.record_index(rank)?;
+        let calls = self.job.records[record].history.calls().rev();
+        let calls = calls.filter(|it| it.call.op.kind() != OpKind::Wait || it.state.is_pending());
+        calls.map(|call| self.job.made(record, call)).find(|made| made.rank == rank)
+    }
 }
 
-fn stacks(record: &Record) -> Vec<(String, Vec<&Place>)> {
-    let Some(call) = record.history.calls().next_back() else { return Vec::new() };
-    let frames = record.place(call.site).map(|place| &**place).into_iter().collect();
-    vec![(format!("last call, {}", describe::op(&call.call)), frames)]
+fn frames(place: &Place) -> Vec<Frame> {
+    let (python, native) = (&place.stack.python, &place.stack.native);
+    let frame = |place: &Place, is_machinery| Frame { text: place_title(place), is_machinery };
+    if python.is_empty() && native.is_empty() {
+        return vec![frame(place, false)];
+    }
+    let has_own = python.iter().any(|it| it.owner() != Owner::Framework);
+    let native = native.iter().map(|it| frame(it, !python.is_empty()));
+    let python = python.iter().map(|it| frame(it, has_own && it.owner() == Owner::Framework));
+    native.chain(python).collect()
 }

@@ -38,12 +38,12 @@ pub(crate) fn page(subject: &Arc<Subject>, rank: Rank, width: usize) -> Page {
         count => format!("Pending: the oldest of {count}"),
     })];
     items.extend(pending.iter().take(FIRST_FEW).map(|&at| call(subject, rank, at, width)));
-    for stack in subject.analysis.stacks(rank) {
-        items.push(heading(format!("Stack: {}", stack.title)));
-        items.extend(stack.frames.into_iter().map(|it| Item::of(stacks::frame(2, it, width))));
-    }
     items.push(heading("Latest calls".into()));
     items.extend((earlier..calls).rev().map(|at| call(subject, rank, at, width)));
+    for stack in subject.analysis.stacks(rank) {
+        items.push(heading(format!("Stack: {}", stack.title)));
+        items.extend(stack.frames.iter().map(|frame| Item::of([stacks::line(frame, 0, width)])));
+    }
     items.push(heading("Process and settings".into()));
     items.extend(facts.into_iter().map(|(name, value)| {
         let pieces = [Span::styled(format!("{name:NAME_WIDTH$}"), DIM), value.into()];
