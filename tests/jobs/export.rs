@@ -8,7 +8,8 @@ const BOTH: [&str; 5] = ["export", "--perfetto", "timeline", "--flight-recorder"
 
 fn torchfrtrace(sandbox: &Sandbox) -> String {
     let mut command = sandbox.bare(build::python());
-    let ended = sandbox.run(command.arg(build::python().with_file_name("torchfrtrace")).arg("pickles"));
+    let ended =
+        sandbox.run(command.arg(build::python().with_file_name("torchfrtrace")).arg("pickles"));
     let ended = ended.succeeded();
     ended.stdout + &ended.stderr
 }
@@ -18,7 +19,8 @@ fn both_readers_see_a_mismatch() {
     let sandbox = Sandbox::new();
     let _job = sandbox.start(sandbox.preloaded(build::on_simulator("faults")).arg("count"));
     wait_until("the job to stand still", || {
-        let is_still = sandbox.rings().iter().all(|it| it.taken_at - it.last_progress > 1_000_000_000);
+        let is_still =
+            sandbox.rings().iter().all(|it| it.taken_at - it.last_progress > 1_000_000_000);
         is_still && sandbox.try_analyze().is_some_and(|it| it.verdict() == "mismatch")
     });
     sandbox.kill_all();
@@ -42,7 +44,10 @@ fn both_readers_see_a_mismatch() {
     }
     let odd: Vec<&Value> = slices.iter().filter(|it| has(it, "arguments", "f32 x 32")).collect();
     assert!(odd.len() == 1 && has(odd[0], "rank", "rank 2"), "{odd:?}");
-    assert!(odd[0]["state"] == "unfinished" && odd[0]["ns"].as_u64() > Some(500_000_000), "{odd:?}");
+    assert!(
+        odd[0]["state"] == "unfinished" && odd[0]["ns"].as_u64() > Some(500_000_000),
+        "{odd:?}"
+    );
 }
 
 #[test]
@@ -53,7 +58,8 @@ fn calls_that_have_left_one_ring_are_not_taken_for_missing() {
     let path = sandbox.files("dumps", "-exit.dump").remove(1);
     let trace = crate::support::Trace::read(&path);
     let later = trace.events.iter().skip(trace.events.len() / 2).cloned();
-    colltrace_trace::dump::write(&mut std::fs::File::create(path).unwrap(), &trace.summary, later).unwrap();
+    colltrace_trace::dump::write(&mut std::fs::File::create(path).unwrap(), &trace.summary, later)
+        .unwrap();
     sandbox.run(&mut sandbox.colltrace(&BOTH)).succeeded();
     let said = torchfrtrace(&sandbox);
     assert!(!said.contains("Not all ranks") && !said.contains("has errors"), "{said}");

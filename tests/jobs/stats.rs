@@ -65,7 +65,8 @@ fn names_in_csv_cannot_become_formulas() {
         for event in events.iter_mut().filter(|event| rank == 2 && event.started.is_some()) {
             event.started = event.finished.map(|end| end - 1000);
         }
-        dump::write(&mut std::fs::File::create(path).unwrap(), &summary, events.into_iter()).unwrap();
+        dump::write(&mut std::fs::File::create(path).unwrap(), &summary, events.into_iter())
+            .unwrap();
     }
     std::fs::write(sandbox.path("stats.csv"), stats(&sandbox, &["--csv"])).unwrap();
     let read = "import csv, json; print(json.dumps(list(csv.DictReader(open('stats.csv')))))";

@@ -59,7 +59,9 @@ fn print_run(run: &[Cell], mut x: usize, y: usize) {
     };
     if has(Modifier::REVERSED) {
         let width = run.len() * CELL_WIDTH;
-        println!(r#"<rect x="{x}" y="{y}" width="{width}" height="{CELL_HEIGHT}" fill="{colour}"/>"#);
+        println!(
+            r#"<rect x="{x}" y="{y}" width="{width}" height="{CELL_HEIGHT}" fill="{colour}"/>"#
+        );
         colour = BACKGROUND;
     }
     let weight = if has(Modifier::BOLD) { r#" font-weight="bold""# } else { "" };

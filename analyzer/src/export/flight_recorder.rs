@@ -1,8 +1,11 @@
-//! Each rank's calls as the pickle that PyTorch's Flight Recorder would have written.
+//! Each rank's collectives as the pickle that PyTorch's Flight Recorder would have written.
+//!
+//! Messages are left out. `torchfrtrace` takes one for a collective of its whole group, and names
+//! the members that have no part in it as culprits.
 
 use std::collections::BTreeMap;
 
-use colltrace_trace::{ANY, Call, CallFlags, DataType, Op, OpKind, State};
+use colltrace_trace::{Call, CallFlags, DataType, Op, State};
 
 use super::pickle::Value;
 use crate::align::{Group, Job, Made, Meeting, Member, Party};
@@ -25,7 +28,6 @@ pub struct FlightRecorder<'a> {
 #[derive(Default)]
 struct Counts {
     collectives: u64,
-    messages: u64,
     completed: Option<u64>,
 }
 
@@ -100,20 +102,12 @@ impl<'a> FlightRecorder<'a> {
         let (job, call) = (self.job, made.call);
         let (record, (group, member)) =
             (&job.records[made.record], job.seat(made.record, call.comm)?);
-        let is_message = call.call.op.kind() != OpKind::Collective;
-        let is_kept = match job.attendance(made.record, call) {
-            Some((meeting, _)) => call.seq >= self.starts[meeting],
-            None => call.call.peer == ANY,
-        };
-        let name = name(&call.call, member.position).filter(|_| is_kept)?;
+        let (meeting, _) = job.attendance(made.record, call)?;
+        let name = name(call.call.op).filter(|_| call.seq >= self.starts[meeting])?;
         let counts = counts.get_mut(&group.index)?;
         let is_finished = call.state == State::Finished;
-        if is_message {
-            counts.messages += 1;
-        } else {
-            counts.collectives = call.seq;
-            counts.completed = counts.completed.max(is_finished.then_some(call.seq));
-        }
+        counts.collectives = call.seq;
+        counts.completed = counts.completed.max(is_finished.then_some(call.seq));
         let state = match call.state {
             State::Finished => "completed",
             State::Entered | State::Failed => "started",
@@ -134,8 +128,8 @@ impl<'a> FlightRecorder<'a> {
             ("pg_id", Value::int(group.index as u64)),
             ("process_group", Value::Pair([Value::text(group.index), description(group)].into())),
             ("collective_seq_id", Value::int(counts.collectives)),
-            ("p2p_seq_id", Value::int(counts.messages)),
-            ("is_p2p", Value::Bool(is_message)),
+            ("p2p_seq_id", Value::int(0)),
+            ("is_p2p", Value::Bool(false)),
             ("profiling_name", Value::Text(format!("{}:{name}", backend(job, member)))),
             ("input_sizes", sizes(input)),
             ("input_dtypes", dtypes()),
@@ -169,22 +163,18 @@ fn backend(job: &Job, member: Member) -> &'static str {
     ["nccl", "rccl", "hccl", "mccl", "gloo"].into_iter().find(|it| *it == name).unwrap_or("c10d")
 }
 
-fn name(call: &Call, position: u32) -> Option<String> {
+fn name(op: Op) -> Option<&'static str> {
     use Op::*;
-    Some(match (call.op, call.peer) {
-        (Barrier | Broadcast | Reduce | AllReduce | Gather | Scatter, _)
-        | (AllGather | AllGatherV | AllToAll | ReduceScatter | ReduceScatterV, _) => {
-            call.op.name().into()
-        }
-        (MonitoredBarrier, _) => Barrier.name().into(),
-        (GatherV, _) => Gather.name().into(),
-        (ScatterV, _) => Scatter.name().into(),
-        (AllToAllV | AllToAllW, _) => AllToAll.name().into(),
-        (Recv, ANY) => format!("recv {position}<-?"),
-        (Recv, peer @ 0..) => format!("recv {position}<-{peer}"),
-        (op, peer @ 0..) if op.kind() == OpKind::Send => format!("send {position}->{peer}"),
+    let known = match op {
+        Barrier | Broadcast | Reduce | AllReduce | Gather | Scatter | AllGather | AllGatherV
+        | AllToAll | ReduceScatter | ReduceScatterV => op,
+        MonitoredBarrier => Barrier,
+        GatherV => Gather,
+        ScatterV => Scatter,
+        AllToAllV | AllToAllW => AllToAll,
         _ => return None,
-    })
+    };
+    Some(known.name())
 }
 
 /// The elements that go in and come out. Sizes that may differ by rank are 0, or a reader would
@@ -203,9 +193,10 @@ fn elements(call: &Call, ranks: u32) -> [Option<u64>; 2] {
 
 /// PyTorch's name for the call's datatype, and one rank's share in it.
 fn dtype(call: &Call) -> (&'static str, u64) {
-    let has_own_size = call.op.kind() == OpKind::Collective && !call.op.has_common_size();
     let name = match call.dtype {
-        _ if has_own_size || call.flags.contains(CallFlags::OP_ONLY) => return ("Byte", 0),
+        _ if !call.op.has_common_size() || call.flags.contains(CallFlags::OP_ONLY) => {
+            return ("Byte", 0);
+        }
         DataType::F16 => "Half",
         DataType::BF16 => "BFloat16",
         DataType::F32 => "Float",

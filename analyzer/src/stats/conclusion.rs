@@ -55,10 +55,10 @@ fn why_unknown(analysis: &Analysis, rows: &[(Kind, Operation)]) -> &'static str 
 fn late_ranks(analysis: &Analysis, lateness: &Lateness, in_calls: f64) -> String {
     let accounts = &lateness.accounts;
     let usual = in_calls / accounts.iter().filter(|it| it.in_calls > 0.0).count().max(1) as f64;
-    let worst = accounts.iter().map(|account| account.own_lateness()).fold(0.0, f64::max);
+    let worst = accounts.iter().map(|account| account.steady_lateness()).fold(0.0, f64::max);
     let least = (worst / 2.0).max(MIN_SHARE * usual);
     let late: Vec<Rank> =
-        (0..).zip(accounts).filter(|(_, it)| it.own_lateness() > least).map(|it| it.0).collect();
+        (0..).zip(accounts).filter(|(_, it)| it.steady_lateness() > least).map(|it| it.0).collect();
     if late.is_empty() {
         return "No one rank or host: the ranks arrive apart, but none is steadily the last."
             .into();

@@ -34,9 +34,14 @@ pub(super) struct Account {
 }
 
 impl Account {
-    /// Its lateness, less what it only passed on and a single pause such as its start.
-    pub(super) fn own_lateness(&self) -> f64 {
-        self.late - self.longest_lateness - self.waiting - self.elsewhere
+    /// Its lateness, less what it may only have passed on.
+    fn net_lateness(&self) -> f64 {
+        self.late - self.waiting - self.elsewhere
+    }
+
+    /// The same, less a single pause such as its start.
+    pub(super) fn steady_lateness(&self) -> f64 {
+        self.net_lateness() - self.longest_lateness
     }
 
     fn add(&mut self, other: Account) {
@@ -149,18 +154,22 @@ fn time_elsewhere(record: &Record) -> f64 {
 }
 
 impl Lateness {
-    /// The rank that was waited for longest in a kind of call, and for how long, if that is notable.
+    /// The rank that made the others wait longest in a kind of call, and how long, if that is notable.
     pub(super) fn latest_in(&self, kind: Kind) -> Option<(Rank, Nanos)> {
         let accounts = &self.comparisons.get(&kind)?.accounts;
         let usual = accounts.iter().map(|(_, it)| it.in_calls).sum::<f64>() / accounts.len() as f64;
-        let (rank, latest) = accounts.iter().rev().max_by(|a, b| a.1.late.total_cmp(&b.1.late))?;
-        (latest.late >= NOTABLE_SHARE * usual).then_some((*rank, latest.late as Nanos))
+        let own_doing = |&(rank, here): &(Rank, Account)| {
+            (rank, here.late, here.late.min(self.accounts[rank as usize].net_lateness()))
+        };
+        let (rank, late, own) =
+            accounts.iter().rev().map(own_doing).max_by(|a, b| a.2.total_cmp(&b.2))?;
+        (own > NOTABLE_SHARE * usual).then_some((rank, late as Nanos))
     }
 
     pub(super) fn delays(&self, analysis: &Analysis) -> Vec<Delay> {
         let mut late: Vec<(Rank, &Account)> =
             (0..).zip(&self.accounts).filter(|(_, account)| account.late > 0.0).collect();
-        late.sort_by_key(|(_, it)| Reverse((it.late - it.waiting - it.elsewhere) as i64));
+        late.sort_by_key(|(_, it)| Reverse(it.net_lateness() as i64));
         let delay = |(rank, account): (Rank, &Account)| Delay {
             rank,
             host: analysis.host_name(rank).map(printable),

@@ -49,7 +49,7 @@ pub struct Operation {
     pub algbw_gb_s: Option<f64>,
     /// The same, scaled to what one link carries.
     pub busbw_gb_s: Option<f64>,
-    /// The rank that was waited for longest, if that took a notable part of the time.
+    /// The rank that was waited for longest by its own doing, if that took much of the time.
     pub late_rank: Option<Rank>,
     /// Its host.
     pub late_host: Option<String>,

@@ -64,6 +64,17 @@ impl Cell {
     pub const NOT_CALLED: &str = "not called";
 }
 
+/// A number at which ranks differ or wait. The least is the most telling.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Trouble {
+    agrees: bool,
+    /// Whether the first finding's headline leaves its group out.
+    is_unnamed: bool,
+    /// Of who is waited for, and of who waits.
+    roles: [Role; 2],
+    seq: u64,
+}
+
 /// What must be equal for two cells to fold.
 #[derive(PartialEq, Eq, Hash)]
 enum Likeness<'a> {
@@ -75,39 +86,50 @@ impl Analysis {
     /// Every sequence that has calls. Those that bear on a finding come first.
     pub fn sequences(&self) -> Vec<Sequence> {
         let job = &self.job;
-        // For each meeting: whether it agrees, the gravest role that it waits for, and where.
-        let mut trouble = FxHashMap::<usize, (bool, Role, u64)>::default();
-        let mut note = |meeting, found: (bool, Role, u64)| {
-            trouble.entry(meeting).and_modify(|known| *known = found.min(*known)).or_insert(found);
-        };
-        for divergence in &self.trail.divergences {
-            let parties = job.meetings[divergence.meeting].parties.iter();
-            let role = parties.map(|party| self.role(party.member.rank)).min();
-            note(divergence.meeting, (false, role.unwrap_or(Role::Fine), divergence.seq));
-        }
-        for holdup in self.trail.holdups.iter().filter(|_| !self.report.findings.is_empty()) {
-            let role = self.gravest_role(&holdup.waits_for);
-            for made in holdup.waiters.iter().map(|waiter| waiter.made(job)) {
-                if let Some((meeting, _)) = job.attendance(made.record, made.call) {
-                    note(meeting, (true, role, made.call.seq));
-                }
-            }
-        }
+        let troubles = self.troubles();
         let sequence = |(at, meeting): (usize, &Meeting)| {
             let ends = meeting.parties.iter().filter_map(|party| {
                 Some((job.calls_of(party).next()?.seq, job.calls_of(party).next_back()?.seq))
             });
             let (first, last) = ends.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))?;
-            let (agrees, _, seq) = trouble.get(&at).copied().unwrap_or((true, Role::Fine, last));
-            let (first, last) = (first.min(seq), last.max(seq));
-            Some(Sequence { meeting: at, first, last, focus: seq, diverges: !agrees })
+            let (focus, diverges) =
+                troubles.get(&at).map_or((last, false), |it| (it.seq, !it.agrees));
+            let (first, last) = (first.min(focus), last.max(focus));
+            Some(Sequence { meeting: at, first, last, focus, diverges })
         };
         let mut sequences: Vec<_> = job.meetings.iter().enumerate().filter_map(sequence).collect();
         sequences.sort_by_cached_key(|sequence| {
-            let found = trouble.get(&sequence.meeting).map(|&(agrees, role, _)| (agrees, role));
-            (found.is_none(), found)
+            let trouble = troubles.get(&sequence.meeting);
+            (trouble.is_none(), trouble.map(|&it| Trouble { seq: 0, ..it }))
         });
         sequences
+    }
+
+    /// The most telling trouble in each meeting that has any.
+    fn troubles(&self) -> FxHashMap<usize, Trouble> {
+        let (job, mut troubles) = (&self.job, FxHashMap::<usize, Trouble>::default());
+        let Some(headline) = self.report.findings.first().map(|it| &it.summary) else {
+            return troubles;
+        };
+        let mut note = |meeting: usize, agrees, roles, seq| {
+            let is_unnamed = !headline.contains(self.group_title(job.meetings[meeting].group));
+            let new = Trouble { agrees, is_unnamed, roles, seq };
+            troubles.entry(meeting).and_modify(|known| *known = new.min(*known)).or_insert(new);
+        };
+        for divergence in &self.trail.divergences {
+            let parties = job.meetings[divergence.meeting].parties.iter();
+            let role = parties.map(|party| self.role(party.member.rank)).min();
+            note(divergence.meeting, false, [role.unwrap_or(Role::Fine); 2], divergence.seq);
+        }
+        for holdup in &self.trail.holdups {
+            let awaited = self.gravest_role(&holdup.waits_for);
+            for made in holdup.waiters.iter().map(|waiter| waiter.made(job)) {
+                if let Some((meeting, _)) = job.attendance(made.record, made.call) {
+                    note(meeting, true, [awaited, self.role(made.rank)], made.call.seq);
+                }
+            }
+        }
+        troubles
     }
 
     /// Such as `tp {4-5}` or `messages from rank 2 to rank 3 on world {0-7}`.

@@ -45,7 +45,8 @@ impl Analysis {
         let Some(record) = self.record_of(rank) else { return Vec::new() };
         let when = if record.summary.life == Life::Running { "now" } else { "last seen" };
         let of_thread = |thread: &Thread| {
-            let parts = [format!("{when} in thread {}", thread.doing.name), thread.doing.kernel_state()];
+            let parts =
+                [format!("{when} in thread {}", thread.doing.name), thread.doing.kernel_state()];
             let parts: Vec<String> = parts.into_iter().filter(|part| !part.is_empty()).collect();
             Some(Stack { title: parts.join(", "), frames: frames(thread.doing.place.as_ref()?) })
         };

@@ -65,7 +65,11 @@ fn delay(delay: &Delay) -> Line<'static> {
 }
 
 fn row(operation: &Operation, width: usize) -> Line<'static> {
-    let bandwidth = |gb_s: Option<f64>| gb_s.map_or("-".into(), significant);
+    let bandwidth = |gb_s: Option<f64>| match gb_s {
+        None => "-".into(),
+        Some(..0.0005) => "<0.001".into(),
+        Some(gb_s) => significant(gb_s),
+    };
     let [algbw, busbw] = match word(operation.timing) {
         "" => [operation.algbw_gb_s, operation.busbw_gb_s].map(bandwidth),
         word => [String::new(), format!("({word})")],

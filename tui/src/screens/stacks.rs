@@ -15,7 +15,8 @@ const LINES_OF_A_STACK: usize = 10;
 
 pub(crate) fn page(subject: &Arc<Subject>, width: usize) -> Page {
     let count = subject.stack_groups.len();
-    let title = format!("The ranks are in {}. Innermost frames come first.", counted(count, "place"));
+    let title =
+        format!("The ranks are in {}. Innermost frames come first.", counted(count, "place"));
     let subject = subject.clone();
     Page::lazy(vec![Line::styled(title, DIM)], count, move |at| {
         let group = &subject.stack_groups[at];
@@ -45,7 +46,8 @@ fn folded(frames: &[Frame], width: usize) -> Lines {
 
 /// One line, however long the name of a C++ function.
 pub(super) fn line(frame: &Frame, left_out: usize, width: usize) -> Line<'static> {
-    let text = Span::styled(format!("  {}", frame.text), if frame.is_machinery { DIM } else { PLACE });
+    let text =
+        Span::styled(format!("  {}", frame.text), if frame.is_machinery { DIM } else { PLACE });
     let more = (left_out > 0).then(|| Span::styled(format!(", and {left_out} more"), DIM));
     look::fit([text].into_iter().chain(more), width).into()
 }

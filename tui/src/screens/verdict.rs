@@ -63,7 +63,8 @@ fn body(finding: &Finding, width: usize) -> Vec<Item> {
         let heading = Item::of(look::wrap(2, Span::raw(&section.heading), width)).opening(ranks);
         items.push(if items.is_empty() { heading.spaced() } else { heading });
         items.extend(section.rows.iter().map(|row| {
-            let place = row.place.as_ref().map(if row.is_frame { Place::short } else { place_title });
+            let place =
+                row.place.as_ref().map(if row.is_frame { Place::short } else { place_title });
             let place = place.unwrap_or_default();
             let pieces =
                 [row.call.clone().into(), row.arguments.clone().into(), Span::styled(place, PLACE)];
