@@ -24,6 +24,7 @@ pub(crate) fn of_role(role: Role) -> (&'static str, &'static str, Style) {
         Role::Suspect => ("?", "suspect", WARNING.bold().reversed()),
         Role::Unrecorded => ("_", "no record", DIM),
         Role::Victim => ("v", "victim", WARNING),
+        Role::Waiting => ("w", "waiting", WARNING),
         Role::Killed => ("k", "killed", DIM),
         Role::Fine => ("·", "fine", GOOD),
     }

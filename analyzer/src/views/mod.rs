@@ -42,7 +42,7 @@ impl Analysis {
         let job = Job::new(loaded, &mut warnings);
         let (report, trail) = diagnose(&job, warnings);
         Ok(Analysis {
-            roles: roles::of(&job, &report),
+            roles: roles::of(&job, &report, &trail),
             group_titles: vec![OnceLock::new(); job.groups.len()],
             report: report.printable(),
             job,

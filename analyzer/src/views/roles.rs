@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 use super::Analysis;
 use crate::Rank;
 use crate::align::Job;
+use crate::diagnose::trail::Trail;
 use crate::report::{Report, Verdict, printable};
 
 /// A rank's part in the diagnosis. The order is that of gravity.
@@ -21,6 +22,8 @@ pub enum Role {
     Unrecorded,
     /// It waits because of a finding.
     Victim,
+    /// It waits in a call, and the evidence does not say why.
+    Waiting,
     /// It was killed, and has no part in a finding.
     Killed,
     /// It has no part in a finding.
@@ -31,17 +34,24 @@ pub enum Role {
 pub struct Host {
     /// Its name, or words for the lack of one.
     pub name: String,
+    /// If not, it stands for all the hosts that no record names.
+    pub is_known: bool,
     /// Sorted, and never empty.
     pub ranks: Vec<Rank>,
 }
 
-pub(super) fn of(job: &Job, report: &Report) -> Vec<Role> {
+pub(super) fn of(job: &Job, report: &Report, trail: &Trail) -> Vec<Role> {
     let without_findings = |rank| match job.record_index(rank) {
         None => Role::Unrecorded,
         Some(record) if job.records[record].summary.life == Life::Killed => Role::Killed,
         Some(_) => Role::Fine,
     };
     let mut roles: Vec<Role> = (0..job.world_size()).map(without_findings).collect();
+    if report.verdict() == Verdict::Inconclusive {
+        for waiter in trail.holdups.iter().flat_map(|holdup| &holdup.waiters) {
+            roles[waiter.rank as usize] = Role::Waiting;
+        }
+    }
     for finding in &report.findings {
         let at_fault = if finding.verdict == Verdict::Dead { Role::Dead } else { Role::Culprit };
         for (ranks, role) in [
@@ -74,9 +84,10 @@ impl Analysis {
     pub fn hosts(&self) -> Vec<Host> {
         let (mut hosts, mut index_of) = (Vec::new(), FxHashMap::default());
         for rank in 0..self.job.world_size() {
-            let name = self.host_name(rank).unwrap_or("unknown host");
+            let name = self.host_name(rank);
             let at = *index_of.entry(name).or_insert_with(|| {
-                hosts.push(Host { name: printable(name), ranks: Vec::new() });
+                let (is_known, name) = (name.is_some(), printable(name.unwrap_or("unknown host")));
+                hosts.push(Host { name, is_known, ranks: Vec::new() });
                 hosts.len() - 1
             });
             hosts[at].ranks.push(rank);

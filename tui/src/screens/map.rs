@@ -25,10 +25,13 @@ pub(super) fn lines(subject: &Subject, width: usize, height: usize) -> Lines {
         Some(body) => (String::new(), body),
         None => map.folded(height),
     };
+    let hosts = match subject.hosts.iter().all(|host| host.is_known) {
+        true => format!(" on {}", counted(subject.hosts.len(), "host")),
+        false => String::new(),
+    };
     let title = format!(
-        "── {} on {}{note} ",
+        "── {}{hosts}{note} ",
         counted(subject.analysis.report.world_size as usize, "rank"),
-        counted(subject.hosts.len(), "host")
     );
     let rule = "─".repeat(width.saturating_sub(title.chars().count()));
     [Line::styled(title + &rule, DIM)].into_iter().chain(body).chain(legend).collect()

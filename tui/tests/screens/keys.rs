@@ -18,7 +18,7 @@ fn enter_opens_the_culprit_and_escape_goes_back() {
     user.sees_after("\n", "rank 5  culprit  node-1");
     user.sees_after("h", "rank 4  victim");
     user.sees_after("\x1b", "[1 Verdict]");
-    user.sees_after("\t\t↓\n", "rank 4  victim");
+    user.sees_after("\t\t↓↓\n", "rank 4  victim");
     user.sees_after("G", "all_gather #1 on");
 }
 

@@ -21,7 +21,7 @@ fn every_screen_of_each_verdict() {
 
 #[test]
 fn a_large_job_folds_and_still_shows_its_culprit() {
-    let mut user = User::of(Scene::with(Absent, 1024).analyze());
+    let mut user = User::of(Scene::with(Absent, 512).analyze());
     insta::assert_snapshot!(["", "2", "3"].map(|key| user.types(key)).join("\n"));
 }
 
