@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use colltrace_analyzer::Analysis;
 use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{self, Event};
+use ratatui::crossterm::terminal::is_raw_mode_enabled;
 use signal_hook::consts::{SIGINT, SIGQUIT, SIGTERM};
 
 use crate::screens::Screen;
@@ -89,7 +90,7 @@ fn run(
                 (Some(thread::spawn(move || subject.analysis.stats())), true);
         }
         if has_changed {
-            terminal.draw(|frame| app.draw(frame))?;
+            draw(&mut terminal, &mut app)?;
         }
         has_changed = event::poll(TICK)?;
         if has_changed
@@ -98,6 +99,15 @@ fn run(
         {
             break;
         }
+    }
+    Ok(())
+}
+
+/// Draws nothing over the message of a panic in the background, which ends raw mode first.
+fn draw(terminal: &mut DefaultTerminal, app: &mut App) -> io::Result<()> {
+    let _one_writer = io::stdout().lock();
+    if is_raw_mode_enabled()? {
+        terminal.draw(|frame| app.draw(frame))?;
     }
     Ok(())
 }
