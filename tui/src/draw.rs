@@ -6,7 +6,7 @@ use ratatui::style::Color;
 use ratatui::text::{Line, Span, Text};
 
 use crate::app::{App, Prompt};
-use crate::look::{BOLD, DIM, PLAIN, WARNING};
+use crate::look::{self, BOLD, DIM, PLAIN, WARNING};
 use crate::page::Page;
 use crate::screens::{Screen, TABS, verdict};
 
@@ -52,8 +52,11 @@ impl App {
         let scroll = self.scroll();
         scroll.cursor = scroll.cursor.min(page.len.saturating_sub(1));
         let detail = page.get(scroll.cursor).map(|item| item.detail).unwrap_or_default();
-        let gap = (!detail.is_empty()).then(Line::default);
-        let foot: Text<'_> = gap.into_iter().chain(detail).chain(page.foot.clone()).collect();
+        let mut foot = Text::from(page.foot.clone());
+        if !detail.is_empty() {
+            foot.push_line("");
+            foot.extend(look::wrap(0, detail.into(), self.size.width.into()));
+        }
         let [head_height, foot_height] = [page.head.len(), foot.height()]
             .map(|lines| Constraint::Length(lines.min(usize::from(area.height) * 3 / 4) as u16));
         let [head_area, list, foot_area] =

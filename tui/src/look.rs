@@ -83,14 +83,18 @@ pub(crate) fn flow(
     width: usize,
 ) -> Lines {
     let (mut lines, mut line, mut is_fresh) = (Vec::new(), Line::from(lead), true);
+    let mut used = line.width();
     for mut piece in pieces.into_iter().filter(|piece| !piece.content.is_empty()) {
-        if !is_fresh && line.width() + gap.len() + piece.width() > width {
+        let mut needed = piece.width();
+        if !is_fresh && used + gap.len() + needed > width {
             lines.push(std::mem::replace(&mut line, indent.clone().into()));
+            used = indent.width();
         } else if !is_fresh {
             line.push_span(gap);
+            used += gap.len();
         }
-        while line.width() + piece.width() > width {
-            let cut = prefix_within(&piece.content, width.saturating_sub(line.width()));
+        while used + needed > width {
+            let cut = prefix_within(&piece.content, width.saturating_sub(used));
             if cut == 0 {
                 break;
             }
@@ -100,9 +104,10 @@ pub(crate) fn flow(
                 piece.style,
             ));
             lines.push(std::mem::replace(&mut line, indent.clone().into()));
+            (used, needed) = (indent.width(), piece.width());
         }
         line.push_span(piece);
-        is_fresh = false;
+        (used, is_fresh) = (used + needed, false);
     }
     lines.push(line);
     lines

@@ -9,8 +9,8 @@ pub(crate) type Lines = Vec<Line<'static>>;
 #[derive(Clone, Default)]
 pub(crate) struct Item {
     pub(crate) lines: Lines,
-    /// Shown in the page's foot while the cursor is on it.
-    pub(crate) detail: Lines,
+    /// Shown in the page's foot while the cursor is on it, and only then broken into lines.
+    pub(crate) detail: String,
     /// The rank that Enter opens.
     pub(crate) rank: Option<Rank>,
 }
@@ -40,8 +40,12 @@ impl Item {
 
     /// `text` is in lower case.
     pub(crate) fn mentions(&self, text: &str) -> bool {
-        let mut lines = self.lines.iter().chain(&self.detail);
-        lines.any(|line| line.to_string().to_lowercase().contains(text))
+        let mut all = self.detail.clone();
+        for line in &self.lines {
+            all.push('\n');
+            all.extend(line.spans.iter().map(|span| &*span.content));
+        }
+        all.to_lowercase().contains(text)
     }
 }
 

@@ -97,14 +97,11 @@ impl Grid {
         lines.insert(0, Line::styled(rule, DIM));
 
         let Cell { op, arguments, place, state } = analysis.cell(self.sequence, row, self.seq);
-        let pieces = [
-            format!("#{} of {}:", self.seq, phrases::ranks(&row.ranks)).into(),
-            op.into(),
-            arguments.into_iter().map(|(text, _)| text).collect::<String>().into(),
-            Span::styled(place, PLACE),
-            state.into(),
-        ];
-        let detail = look::flow(Vec::new(), "  ".into(), pieces, "  ", self.width);
+        let arguments = arguments.into_iter().map(|(text, _)| text).collect();
+        let parts = [op, arguments, place, state.into()];
+        let parts: Vec<String> = parts.into_iter().filter(|part| !part.is_empty()).collect();
+        let detail =
+            format!("#{} of {}: {}", self.seq, phrases::ranks(&row.ranks), parts.join("; "));
         Item { lines, detail, rank: row.ranks.first().copied() }
     }
 }

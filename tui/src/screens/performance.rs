@@ -5,7 +5,7 @@ use std::sync::Arc;
 use colltrace_analyzer::stats::{Delay, Operation, Stats, Timing};
 use ratatui::text::{Line, Span};
 
-use crate::look::{self, BOLD, DIM};
+use crate::look::{self, BOLD};
 use crate::page::{Item, Lines, Page};
 
 const DELAYS_SHOWN: usize = 3;
@@ -23,7 +23,7 @@ pub(crate) fn page(stats: Option<&Arc<Stats>>, width: usize) -> Page {
     let Some(stats) = stats.cloned() else { return Page::saying("Measuring the calls…", width) };
     Page::lazy(head(&stats, width), stats.operations.len(), move |at| {
         let operation = &stats.operations[at];
-        let detail = look::wrap(0, Span::styled(detail(operation), DIM), width);
+        let detail = detail(operation);
         Item { lines: vec![row(operation, width)], detail, rank: operation.late_rank }
     })
 }
