@@ -8,13 +8,11 @@ use rustc_hash::FxHashMap;
 
 use crate::align::Made;
 use crate::diagnose::describe;
+use crate::model::ENTRY_RESOLUTION;
 use crate::report::printable;
 use crate::stats::Timing;
 use crate::views::progress;
 use crate::{Analysis, Rank};
-
-/// Histories keep entries to the microsecond, so a shorter overlap is none.
-const RESOLUTION: Nanos = 1000;
 
 // The part of Perfetto's schema that we use, with its field numbers.
 
@@ -124,7 +122,8 @@ impl Timeline<'_> {
             let is_open = call.state.is_pending() || call.state == State::InFlight;
             let end = if is_open { Some(record.summary.taken_at) } else { call.ended };
             let lanes = lanes.entry((made.rank, owner)).or_default();
-            let is_free = |lane: &Lane| lane.free_from < call.entered.saturating_add(RESOLUTION);
+            let is_free =
+                |lane: &Lane| lane.free_from < call.entered.saturating_add(ENTRY_RESOLUTION);
             let free = lanes.iter().position(is_free).unwrap_or_else(|| {
                 let name = match owner {
                     Owner::Stream(stream) => format!("stream {stream:#x}"),

@@ -13,6 +13,8 @@ use crate::Rank;
 use crate::report::{Place, Thread};
 
 pub(crate) const SECOND: Nanos = 1_000_000_000;
+/// Histories round entries down to this, so a shorter overlap of two calls is none.
+pub(crate) const ENTRY_RESOLUTION: Nanos = 1000;
 
 /// One process's latest record.
 pub(crate) struct Record {

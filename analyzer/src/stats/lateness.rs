@@ -8,9 +8,9 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::Delay;
-use super::timing::{Kind, measure};
-use crate::align::{Job, Meeting, Party};
-use crate::model::Record;
+use super::timing::{Kind, Timing, measure};
+use crate::align::{Job, Made, Meeting, Party};
+use crate::model::{ENTRY_RESOLUTION, Record};
 use crate::report::printable;
 use crate::{Analysis, Rank};
 
@@ -102,7 +102,8 @@ fn compare(job: &Job, meeting: &Meeting) -> FxHashMap<Kind, Comparison> {
         let mut times = vec![Vec::with_capacity(parties.len()); block.len()];
         for party in parties {
             for (&(seq, kind), times) in block.iter().zip(&mut times) {
-                let own = job.call_of(party, seq).and_then(|it| measure(job, meeting.group, it));
+                let own = job.call_of(party, seq).filter(|&made| !waits_its_turn(job, kind, made));
+                let own = own.and_then(|it| measure(job, meeting.group, it));
                 times.extend(own.filter(|own| own.0 == kind).map(|(_, time)| time));
             }
         }
@@ -113,6 +114,13 @@ fn compare(job: &Job, meeting: &Meeting) -> FxHashMap<Kind, Comparison> {
         }
     }
     comparisons
+}
+
+/// Whether a host made the call while its call before still ran, so that its time is partly that one's.
+fn waits_its_turn(job: &Job, kind: Kind, made: Made<'_>) -> bool {
+    let before = made.call.at.checked_sub(1).map(|at| job.records[made.record].history.get(at));
+    let end = before.and_then(|before| before.ended);
+    kind.timing == Timing::Host && end > Some(made.call.entered.saturating_add(ENTRY_RESOLUTION))
 }
 
 impl Comparison {

@@ -73,6 +73,16 @@ fn a_slow_start_is_not_lateness() {
 }
 
 #[test]
+fn nor_is_a_shorter_queue_of_calls() {
+    let mut scene = Scene::new(4);
+    (0..32).for_each(|_| scene.all_finish(WORLD, call(Op::AllReduce, 1), |_| (0, 10)));
+    for event in scene.ranks[1..].iter_mut().flat_map(|trace| &mut trace.events) {
+        event.entered = 0;
+    }
+    assert_concludes(scene, "All ranks alike");
+}
+
+#[test]
 fn a_group_whose_transfers_are_slow_is_set_against_its_likes() {
     let mut scene = Scene::new(8);
     for _ in 0..8 {
