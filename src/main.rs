@@ -6,11 +6,15 @@ mod analyze;
 mod collect;
 mod doctor;
 mod dump;
+mod export;
 mod generate;
+mod input;
 mod library;
 mod progress;
 mod run;
+mod stats;
 mod text;
+mod top;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -35,6 +39,9 @@ enum Command {
     Dump(dump::Arguments),
     Collect(collect::Arguments),
     Analyze(analyze::Arguments),
+    Top(top::Arguments),
+    Stats(stats::Arguments),
+    Export(export::Arguments),
     Doctor(doctor::Arguments),
     Library(library::Arguments),
     Generate(generate::Arguments),
@@ -46,6 +53,9 @@ fn main() -> ExitCode {
         Command::Dump(arguments) => dump::run(arguments),
         Command::Collect(arguments) => collect::run(arguments),
         Command::Analyze(arguments) => analyze::run(arguments),
+        Command::Top(arguments) => top::run(arguments),
+        Command::Stats(arguments) => stats::run(arguments),
+        Command::Export(arguments) => export::run(arguments),
         Command::Doctor(arguments) => doctor::run(arguments),
         Command::Library(arguments) => library::run(arguments),
         Command::Generate(arguments) => generate::run(arguments),
