@@ -103,6 +103,16 @@ impl Recorder {
         }
     }
 
+    /// Not every library's errors tell whether the call counted. MPI's always do.
+    #[cold]
+    fn doubt(&self, entry: Option<Entry>) {
+        let numbered =
+            entry.filter(|it| it.seq != 0 && !it.call.flags.contains(CallFlags::LOOSE_TYPE));
+        if let Some(comm) = numbered.and_then(|entry| self.communicator_by_serial(entry.comm)) {
+            comm.flag(CommFlags::IN_DOUBT);
+        }
+    }
+
     /// Gives a call's number back, so that a retry lines up with the other ranks' calls.
     #[cold]
     fn withdraw(&self, entry: Option<Entry>) {
@@ -184,8 +194,10 @@ impl OpenCall {
     /// Several calls on one communicator must be withdrawn newest first.
     #[inline(always)]
     pub fn end(mut self, state: State, result: i32) {
-        if state == State::Withdrawn {
-            self.recorder.withdraw(self.slot.as_ref().map(EventSlot::entry));
+        match state {
+            State::Withdrawn => self.recorder.withdraw(self.slot.as_ref().map(EventSlot::entry)),
+            State::Failed => self.recorder.doubt(self.slot.as_ref().map(EventSlot::entry)),
+            _ => {}
         }
         if let Some(slot) = self.slot.take() {
             let has_finished = state.has_ended();

@@ -116,21 +116,6 @@ fn kill_on_hang_ends_a_hung_job_and_spares_an_idle_one() {
 }
 
 #[test]
-fn the_readmes_first_command_diagnoses_the_example() {
-    let sandbox = Sandbox::new();
-    build::command();
-    let mut demo = sandbox.bare(build::repository().join("scripts/demo"));
-    demo.envs(std::env::vars().filter(|(name, _)| {
-        ["CARGO_HOME", "CARGO_TARGET_DIR"].contains(&&**name) || name.starts_with("RUST")
-    }));
-    let ended = sandbox.run(&mut demo).succeeded();
-    assert!(ended.stdout.contains("simulator"), "{ended:?}");
-    let readme = fs::read_to_string(build::repository().join("README.md")).unwrap();
-    let headline = ended.stderr.lines().find(|line| line.starts_with("HANG")).expect(&ended.stderr);
-    assert!(readme.contains(headline) && ended.stderr.contains("hang.c:"), "{}", ended.stderr);
-}
-
-#[test]
 fn dump_reaches_running_and_stopped_processes_and_only_those_asked_for() {
     let sandbox = Sandbox::new();
     let ended = sandbox.run(&mut sandbox.colltrace(&["dump"]));

@@ -17,6 +17,8 @@ mod nccl;
 mod neighbours;
 mod oneccl;
 mod privacy;
+mod promises;
+mod readme;
 mod screens;
 mod settings;
 mod side_outputs;

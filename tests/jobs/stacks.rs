@@ -29,9 +29,8 @@ fn traced(sandbox: &Sandbox, name: &str) -> Command {
     with_program(sandbox.preloaded(python()), name)
 }
 
-fn line_of(name: &str, site: &str) -> usize {
-    let text = std::fs::read_to_string(program(name)).unwrap();
-    text.lines().position(|line| line.ends_with(&format!("# site: {site}"))).unwrap() + 1
+fn line_of(name: &str, site: &str) -> u64 {
+    build::line_of(&format!("tests/programs/python/{name}"), site)
 }
 
 /// What `traceback` saw, as far as a record keeps it.

@@ -162,8 +162,17 @@ fn groups_are_joined_however_they_were_made() {
 }
 
 #[test]
-fn a_stuck_data_loader_is_absent() {
-    let analysis = hang(Torchrun, 2, ("loader", 1), "never called all_reduce #9 on world");
+fn a_stuck_data_loader_is_absent_at_its_line() {
+    let sandbox = Sandbox::new();
+    let _job = sandbox.start(&mut faulty(&sandbox, Torchrun, 2, "loader", 1));
+    let line = build::line_of("tests/programs/torch/faults.py", "loader");
+    let analysis = wait_for("the loader's line", || {
+        let analysis = sandbox.try_analyze()?;
+        let finding = &analysis.0["findings"][0];
+        let is_it = finding["summary"].as_str()?.contains("never called all_reduce #9 on world")
+            && finding["whereabouts"][0]["thread"]["place"]["line"] == line;
+        is_it.then_some(analysis)
+    });
     assert_eq!(analysis.assert_is("absent", &[1]).0["world_size"], 2);
 }
 

@@ -51,6 +51,8 @@ bitflags::bitflags! {
         const REPLAYED = 1 << 9;
         /// The job has called off its work, so a call that leaves its stream may not have finished.
         const CALLED_OFF = 1 << 10;
+        /// A call on it has failed, and may or may not have counted for the library.
+        const IN_DOUBT = 1 << 11;
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! A group's collectives are one meeting of all its members. A channel is a meeting of two.
 
-use colltrace_trace::{CallFlags, CommFlags, Direction, State};
+use colltrace_trace::{CallFlags, CommFlags, Communicator, Direction, State};
 use rustc_hash::FxHashMap;
 
 use super::{Group, Job, Made, Member};
@@ -106,7 +106,7 @@ fn party(job: &Job, member: Member, channel: Option<(Direction, i32, i32)>) -> P
     let calls = record.history.track(track);
     let last_seen = calls.clone().next_back().map(|call| call.seq);
     let counted = match channel {
-        _ if went_on_after_error(&record.history, track) => None,
+        _ if went_on_after_error(&record.history, comm, track) => None,
         None => (!comm.flags.contains(CommFlags::UNCOUNTED)).then_some(comm.collectives),
         Some(_) if comm.flags.contains(CommFlags::MISNUMBERED) => None,
         Some((direction, peer, tag)) => {
@@ -136,11 +136,14 @@ fn party(job: &Job, member: Member, channel: Option<(Direction, i32, i32)>) -> P
     }
 }
 
-/// Not every library's errors tell whether the call counted. MPI's always do.
-fn went_on_after_error(history: &History, track: Option<usize>) -> bool {
-    let is_in_doubt =
-        |state, flags: CallFlags| state == State::Failed && !flags.contains(CallFlags::LOOSE_TYPE);
-    history.has_failures()
-        && (history.track(track).skip_while(|call| !is_in_doubt(call.state, call.call.flags)))
-            .any(|call| matches!(call.state, State::Finished | State::Queued | State::InFlight))
+/// Whether the rank's numbers may have run ahead of the library's.
+fn went_on_after_error(history: &History, comm: &Communicator, track: Option<usize>) -> bool {
+    let is_forgotten =
+        || history.shapes().all(|it| it.comm != comm.serial || it.state != State::Failed);
+    let mut from_the_error = history.track(track).skip_while(|call| call.state != State::Failed);
+    comm.flags.contains(CommFlags::IN_DOUBT)
+        && (is_forgotten()
+            || from_the_error.any(|call| {
+                matches!(call.state, State::Finished | State::Queued | State::InFlight)
+            }))
 }

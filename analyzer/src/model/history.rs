@@ -61,7 +61,6 @@ pub(crate) struct History {
     pending: Vec<(u32, Option<Awaited>)>,
     /// The place of the first call that is not known to have ended.
     first_open: Option<u32>,
-    has_failures: bool,
     /// Longest first.
     longest_pauses: [Nanos; 3],
     /// The latest step that the job marked. Marks are no calls, so no diagnosis sees them.
@@ -135,10 +134,6 @@ impl History {
     /// The different shapes that the calls have.
     pub(crate) fn shapes(&self) -> impl Iterator<Item = &Shape> {
         self.shapes.iter().map(|(shape, _)| shape)
-    }
-
-    pub(crate) fn has_failures(&self) -> bool {
-        self.has_failures
     }
 
     /// The latest call whose shape is wanted. Quick if there is none.
@@ -395,7 +390,6 @@ impl HistoryBuilder {
             .map(|direction| (direction, shape.call.peer, shape.call.tag));
         let has_lane =
             shape.is_numbered && (channel.is_some() || shape.call.op.kind() == OpKind::Collective);
-        self.history.has_failures |= shape.state == State::Failed;
         let History { shapes, tracks, track_of_lane, .. } = &mut self.history;
         let track = has_lane.then(|| {
             *track_of_lane.entry(Lane { comm: shape.comm, channel }).or_insert_with_key(|&lane| {

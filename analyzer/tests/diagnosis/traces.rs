@@ -87,6 +87,9 @@ impl RankTrace {
             }
             _ => {}
         }
+        if state == State::Failed && seq != 0 {
+            self.summary.communicators[comm as usize - 1].flags |= CommFlags::IN_DOUBT;
+        }
         let sites = &mut self.summary.sites;
         let site = sites.iter().position(|site| site.offset == line).unwrap_or_else(|| {
             sites.push(Site { module: 0, offset: line, ..Site::default() });

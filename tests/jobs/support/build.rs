@@ -144,7 +144,9 @@ pub fn on_simulator(source: &str) -> PathBuf {
 /// The number of the line of `source` that has the comment `site: NAME`.
 pub fn line_of(source: &str, site: &str) -> u64 {
     let text = std::fs::read_to_string(repository().join(source)).unwrap();
-    text.lines().position(|line| line.contains(&format!("/* site: {site} */"))).expect(site) as u64
+    text.lines()
+        .position(|line| line.trim_end_matches(" */").ends_with(&format!(" site: {site}")))
+        .expect(site) as u64
         + 1
 }
 

@@ -35,7 +35,7 @@ class Samples(Dataset):
 
 def loader(is_culprit):
     model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 4))
-    for batch in DataLoader(Samples(is_culprit), num_workers=1):
+    for batch in DataLoader(Samples(is_culprit), num_workers=1):  # site: loader
         model(batch).sum().backward()
 
 

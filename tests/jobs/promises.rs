@@ -1,0 +1,140 @@
+//! What every later release must keep: old files open whole, and the report has its fields.
+
+use std::fmt::Write;
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use colltrace_trace::ring::RingCopy;
+use colltrace_trace::{Event, Life, Reason, Summary};
+
+use crate::support::{Analysis, Sandbox, Trace, build};
+
+fn format_1(name: &str) -> PathBuf {
+    build::repository().join("tests/formats/1").join(name)
+}
+
+fn ring() -> Vec<u8> {
+    Command::new("gzip").arg("-dc").arg(format_1("rank0.ring.gz")).output().unwrap().stdout
+}
+
+fn list(text: &mut String, summary: &Summary, events: &[Event]) {
+    let process = &summary.process;
+    let _ = writeln!(
+        text,
+        "{} {} {:?} {}",
+        process.file_stem(),
+        process.program,
+        summary.life,
+        summary.taken_at
+    );
+    for comm in &summary.communicators {
+        let _ = writeln!(
+            text,
+            "comm {} {:x} {:?} {}/{} {:?} {} {:x} {}",
+            comm.serial,
+            comm.identity,
+            comm.name,
+            comm.rank,
+            comm.size,
+            comm.state,
+            comm.collectives,
+            comm.hash,
+            comm.channels.len()
+        );
+    }
+    for event @ Event { call, .. } in summary.pending.iter().chain(events) {
+        let _ = writeln!(
+            text,
+            "{} {} {} {} {} {:x} {} {} {} {:?} {} {:?} {:?} {:?} {:?}",
+            call.op.name(),
+            call.count,
+            call.dtype,
+            call.reduce_op,
+            call.peer,
+            call.flags.bits(),
+            event.comm,
+            event.seq,
+            event.site,
+            event.state,
+            event.entered,
+            event.returned,
+            event.started,
+            event.finished,
+            event.splits.as_ref().map(|splits| (&splits.send, &splits.recv)),
+        );
+    }
+}
+
+fn report(sandbox: &Sandbox, path: PathBuf) -> Analysis {
+    let ended = sandbox.run(sandbox.colltrace(&["analyze", "--json"]).arg(path));
+    Analysis(serde_json::from_str(&ended.stdout).unwrap_or_else(|_| panic!("{ended:?}")))
+}
+
+#[test]
+fn files_of_format_1_open_whole() {
+    let (sandbox, mut text) = (Sandbox::new(), String::new());
+    for path in sandbox.files(format_1("").to_str().unwrap(), ".dump") {
+        let Trace { summary, events } = Trace::read(&path);
+        list(&mut text, &summary, &events);
+    }
+    let ring = RingCopy::of(&ring()).unwrap();
+    let areas = ring.areas();
+    let snapshot = areas.snapshot(Reason::Ring, Life::Killed).unwrap();
+    list(&mut text, &snapshot.summary, &snapshot.settled_events().collect::<Vec<_>>());
+    assert_eq!(text, fs::read_to_string(format_1("calls.txt")).unwrap());
+
+    report(&sandbox, format_1("finished")).assert_is("healthy", &[]);
+    let hung = report(&sandbox, format_1("hung"));
+    let finding = &hung.assert_is("absent", &[2]).0["findings"][0];
+    assert_eq!(finding["calls"][0]["site"]["python_stack"][1]["line"], 21);
+    assert_eq!(finding["whereabouts"][0]["thread"]["place"]["function"], "next_batch");
+    assert_eq!(report(&sandbox, format_1("rank0.ring.gz")).0["world_size"], 4);
+}
+
+#[test]
+fn a_newer_format_is_named_as_such() {
+    let sandbox = Sandbox::new();
+    let dump = fs::read(&sandbox.files(format_1("").to_str().unwrap(), ".dump")[0]).unwrap();
+    for (name, mut bytes, place_of_format) in [("next.dump", dump, 16), ("next.ring", ring(), 8)] {
+        bytes[place_of_format] = 99;
+        fs::write(sandbox.path(name), bytes).unwrap();
+        let ended = sandbox.run(&mut sandbox.colltrace(&["analyze", name]));
+        let message = format!("{name}: written in format 99, which is newer than this colltrace");
+        assert!(ended.status.code() == Some(2) && ended.stderr.contains(&message), "{ended:?}");
+    }
+}
+
+#[test]
+fn reports_follow_the_schema() {
+    let sandbox = Sandbox::new();
+    let mut job = sandbox.colltrace(&["run", "--timeout", "2", "--kill-on-hang", "--"]);
+    job.arg(build::on_simulator("tests/programs/faults.c")).arg("count");
+    sandbox.run(job.env("COLLTRACE_TRACE_CPP_STACK", "1"));
+    let from_pytorch =
+        build::repository().join("analyzer/tests/diagnosis/data/dataloader_stuck/json");
+    let inputs = [
+        sandbox.path("dumps"),
+        from_pytorch,
+        format_1("hung"),
+        format_1("finished"),
+        format_1("rank0.ring.gz"),
+    ];
+    let mut reports = inputs.map(|path| report(&sandbox, path).0);
+
+    let follows = |reports: &[serde_json::Value]| {
+        let mut check = sandbox.bare(build::python());
+        check.args(
+            ["tests/programs/check_schema.py", "docs/report.schema.json"]
+                .map(|it| build::repository().join(it)),
+        );
+        for (number, report) in reports.iter().enumerate() {
+            fs::write(sandbox.path(number.to_string()), report.to_string()).unwrap();
+            check.arg(number.to_string());
+        }
+        sandbox.run(&mut check)
+    };
+    follows(&reports).succeeded();
+    reports[0]["findings"][0]["undocumented"] = 1.into();
+    assert!(follows(&reports[..1]).stderr.contains("'undocumented' was unexpected"));
+}

@@ -1,0 +1,62 @@
+//! The README's commands, as they are written there. `scripts/test-install` runs those that install.
+
+use std::fs;
+
+use crate::support::{Sandbox, build, wait_for};
+
+fn readme() -> String {
+    fs::read_to_string(build::repository().join("README.md")).unwrap()
+}
+
+#[test]
+fn each_command_works_and_the_report_is_the_one_shown() {
+    let (sandbox, readme) = (Sandbox::new(), readme());
+    fs::copy(build::repository().join("examples/train.py"), sandbox.path("train.py")).unwrap();
+    let folders = [build::command(), build::python()].map(|it| it.with_file_name(""));
+    let path = std::env::join_paths(folders.into_iter().chain(["/usr/bin".into(), "/bin".into()]))
+        .unwrap();
+    let shell = |line: &str| {
+        let mut shell = sandbox.bare("sh");
+        shell.args(["-c", line]).env("PATH", &path).env("GLOO_SOCKET_IFNAME", "lo");
+        // These keep torchrun on loopback and on a free port.
+        shell.env("PET_STANDALONE", "1").env("PET_LOCAL_ADDR", "127.0.0.1");
+        shell
+    };
+    let blocks = readme.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap());
+    let lines: Vec<&str> = blocks.flat_map(str::lines).collect();
+    let [run, analyze, others @ ..] = &lines[..] else { panic!("{lines:?}") };
+
+    let _job = sandbox.start(&mut shell(run));
+    let headline = readme.lines().find(|line| line.starts_with("HANG")).unwrap();
+    let places = readme.split_whitespace().filter(|word| word.starts_with("train.py:"));
+    wait_for(headline, || {
+        let report = sandbox.run(&mut shell(analyze)).stdout;
+        let shows = |place: &str| report.contains(place.trim_end_matches('.'));
+        (report.contains(headline) && places.clone().all(shows)).then_some(())
+    });
+    assert!(places.count() > 1 && others.len() > 3);
+    for line in others {
+        sandbox.run(&mut shell(line)).succeeded();
+    }
+}
+
+#[test]
+fn the_demo_diagnoses_its_job() {
+    assert!(readme().contains("$ scripts/demo"));
+    let sandbox = Sandbox::new();
+    build::command();
+    let mut demo = sandbox.bare(build::repository().join("scripts/demo"));
+    let bears_on_the_build = |name: &str| {
+        ["CARGO_HOME", "CARGO_TARGET_DIR", "CARGO_PROFILE_", "RUST"]
+            .iter()
+            .any(|it| name.starts_with(it))
+    };
+    let ended = sandbox
+        .run(demo.envs(std::env::vars().filter(|(name, _)| bears_on_the_build(name))))
+        .succeeded();
+    let shown = ["HANG  rank 2 never called all_reduce #6 on tp {2-3}", "hang.c:"];
+    assert!(
+        ended.stdout.contains("simulator") && shown.iter().all(|it| ended.stderr.contains(it)),
+        "{ended:?}"
+    );
+}
