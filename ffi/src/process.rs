@@ -7,7 +7,7 @@ use std::os::fd::AsRawFd;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU8};
 
-use colltrace_recorder::{Recorder, warn};
+use colltrace_recorder::{Recorder, markers, warn};
 use crossbeam::atomic::AtomicCell;
 
 use crate::binding::first_definition;
@@ -126,6 +126,7 @@ extern "C" fn in_forked_child() {
         return;
     }
     RECORDING.store(None);
+    markers::forget_poller();
     Thread::current().forget_parent();
     let Some(parent) = STARTED.take() else { return };
     PARENT_WAS_RECORDING.store(true, Relaxed);

@@ -46,11 +46,23 @@ pub(super) fn is_capturing() -> bool {
 /// Lets the poller call the runtime, unless a capture is on. `calls` must check for itself that
 /// its handles are still valid.
 pub(super) fn pass<T>(calls: impl FnOnce() -> T) -> Option<T> {
+    /// Ends with a panic too, or the monitor would take a poller that has died for a stuck one.
+    struct Passage;
+    impl Drop for Passage {
+        fn drop(&mut self) {
+            IS_INSIDE.store(false, SeqCst);
+        }
+    }
+
     PASSAGES.fetch_add(1, SeqCst);
     IS_INSIDE.store(true, SeqCst);
-    let answer = (!is_capturing()).then(calls);
+    let _passage = Passage;
+    (!is_capturing()).then(calls)
+}
+
+/// Call it in a forked child. The parent's poller did not come along, and would never be seen to leave.
+pub fn forget_poller() {
     IS_INSIDE.store(false, SeqCst);
-    answer
 }
 
 /// The number of the passage that the poller is in.

@@ -15,7 +15,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use colltrace_trace::{CallFlags, CommFlags, MarkerMode, Serial, State};
-pub use gate::{capture_begins, capture_ended};
+pub use gate::{capture_begins, capture_ended, forget_poller};
 use lane::Marked;
 use parking_lot::Mutex;
 use poller::Poller;
@@ -135,7 +135,9 @@ impl Recorder {
         let poller = poller.filter(|_| take_room(&self.markers.marked, count, MAX_MARKED));
         let end = poller.and_then(|_| self.record_event(target, is_later));
         let (Some(poller), Some(end)) = (poller, end) else {
-            poller.inspect(|_| _ = self.markers.marked.fetch_sub(count, Relaxed));
+            if poller.is_some() {
+                self.markers.marked.fetch_sub(count, Relaxed);
+            }
             return calls.for_each(|call| call.end(State::Queued, 0));
         };
         let flags = match start {
@@ -162,7 +164,9 @@ impl Recorder {
                 return Ok(None);
             }
             let lease = pool.lease(self.markers.is_timing)?;
-            lease.as_ref().map(|lease| runtime.record(lease.loan.event, stream)).transpose()?;
+            if let Some(lease) = &lease {
+                runtime.record(lease.loan.event, stream)?;
+            }
             Ok(lease)
         };
         self.unless_faulty(|| match () {
