@@ -8,6 +8,7 @@ mod calls;
 mod communicators;
 mod dump_copy;
 mod dumper;
+mod guarded;
 mod identity;
 mod kept_file;
 pub mod markers;
@@ -33,6 +34,7 @@ mod warn;
 mod watchdog;
 
 pub use calls::{Caller, OpenCall};
+pub use guarded::word_if_mapped;
 pub use python::LookUp;
 pub use recorder::Recorder;
 pub use threads::{Spawn, Work};

@@ -11,8 +11,9 @@ use nix::unistd::gettid;
 
 use super::frames::RawFrame;
 use super::layout::{THREAD_INTERPRETER, THREAD_NEXT, THREAD_PREVIOUS};
-use super::memory::{Fields, Guarded, Memory};
+use super::memory::{Fields, Memory};
 use super::{Interpreter, PythonFrame};
+use crate::guarded::Guarded;
 
 const TRIES: usize = 32;
 const MOST_THREADS: usize = 4096;

@@ -2,10 +2,7 @@
 
 #![allow(unsafe_code)]
 
-use std::io::IoSliceMut;
-
-use nix::sys::uio::{RemoteIoVec, process_vm_readv};
-use nix::unistd::{Pid, gettid};
+use crate::guarded::Guarded;
 
 pub(super) trait Memory {
     type Fields: Fields;
@@ -71,26 +68,8 @@ impl Fields for InPlace {
     }
 }
 
-/// For memory that may be freed or unmapped at any moment. A process needs no right to read itself,
-/// and the kernel refuses to touch a device's memory.
-pub(super) struct Guarded(Pid);
-
 /// Above the size of any structure that we read.
 const LARGEST: usize = 256;
-
-impl Guarded {
-    pub(super) fn new() -> Guarded {
-        // The process's own id stops working once its main thread has ended.
-        Guarded(gettid())
-    }
-
-    fn fill(&self, buffer: &mut [u8], base: usize) -> Option<()> {
-        let len = buffer.len();
-        let read =
-            process_vm_readv(self.0, &mut [IoSliceMut::new(buffer)], &[RemoteIoVec { base, len }]);
-        (read == Ok(len)).then_some(())
-    }
-}
 
 impl Memory for Guarded {
     type Fields = [u8; LARGEST];

@@ -14,7 +14,9 @@ use std::mem::transmute;
 
 pub(crate) use frames::{PythonFrame, add_stack};
 use layout::{INTERPRETER_THREADS, Layout, OBJECT_TYPE, TYPE_SIZE};
-use memory::{Guarded, Memory};
+use memory::Memory;
+
+use crate::guarded::Guarded;
 
 /// Finds the first definition of a symbol among the loaded objects.
 pub type LookUp = fn(&CStr) -> Option<usize>;

@@ -3,16 +3,14 @@
 pub(crate) mod identity;
 
 use std::ffi::{CStr, c_int};
-use std::io::IoSliceMut;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use colltrace_recorder::markers::ErrorQuery;
-use colltrace_recorder::{Comm, OpenCall};
+use colltrace_recorder::{Comm, OpenCall, word_if_mapped};
 use colltrace_trace::{Call, CommState, Communicator, Op, State};
 use identity::Maker;
-use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use parking_lot::Mutex;
 
 use super::SUCCESS;
@@ -197,7 +195,7 @@ impl Creation {
 }
 
 fn bind(context: &Context, library: &'static Library, handle: Opaque, comm: Option<Comm>) {
-    // The handle was freed by a call that we do not see, and has been given out again.
+    // The poller must stop asking about one that had this handle, and was freed out of our sight.
     context.recorder.communicator(handle).inspect(|&stale| context.recorder.unwatch(stale));
     context.recorder.bind(handle, comm);
     if let Some(comm) = comm.filter(|_| context.recorder.has_markers()) {
@@ -226,8 +224,9 @@ fn find_unknown(context: &Context, library: &'static Library, handle: Opaque) ->
 /// The non-blocking creation that has produced `handle`.
 fn claim(handle: Opaque) -> Option<Creation> {
     let mut unclaimed = HAS_UNCLAIMED.load(Relaxed).then(|| UNCLAIMED.lock())?;
+    // The job may have freed the variables by now.
     let mut producers =
-        (0..unclaimed.len()).filter(|&at| read_if_mapped(unclaimed[at].out) == Some(handle));
+        (0..unclaimed.len()).filter(|&at| word_if_mapped(unclaimed[at].out) == Some(handle));
     // Two creations that wrote to one variable cannot be told apart.
     let only = producers.next().filter(|_| producers.next().is_none())?;
     HAS_UNCLAIMED.store(unclaimed.len() > 1, Relaxed);
@@ -245,12 +244,4 @@ fn by_name(context: &Context, library: &'static Library, handle: Opaque) -> Opti
     let name = CStr::from_bytes_until_nul(&name).ok().filter(|_| result == SUCCESS)?;
     let plan = Maker { context, library }.named(name.to_string_lossy().into_owned());
     Some(Creation { library, out: 0, plan })
-}
-
-/// The job may have freed the variable by now, so the kernel does the reading.
-fn read_if_mapped(address: usize) -> Option<Opaque> {
-    let mut bytes = [0; size_of::<Opaque>()];
-    let source = RemoteIoVec { base: address, len: bytes.len() };
-    process_vm_readv(nix::unistd::getpid(), &mut [IoSliceMut::new(&mut bytes)], &[source]).ok()?;
-    Some(Opaque::from_ne_bytes(bytes))
 }
