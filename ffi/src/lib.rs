@@ -28,14 +28,17 @@ mod vendors;
 /// A pointer or handle that is passed on and never followed.
 type Opaque = usize;
 
-/// One of the job's arrays. It is empty if the pointer is null or the length is negative.
+/// One of the job's arrays. It is empty if the pointer is null or the length is not above 0.
 ///
 /// # Safety
 /// Otherwise `items` points to that many items, which last as long as the result is used.
 unsafe fn array<'a, T>(items: *const T, length: impl TryInto<usize>) -> &'a [T] {
     match length.try_into() {
-        // SAFETY: the caller vouches for it.
-        Ok(length) if !items.is_null() => unsafe { std::slice::from_raw_parts(items, length) },
+        // SAFETY: the caller vouches for it. Even an empty slice must be aligned, and a pointer
+        // that the library does not follow need not be.
+        Ok(length @ 1..) if !items.is_null() => unsafe {
+            std::slice::from_raw_parts(items, length)
+        },
         _ => &[],
     }
 }
