@@ -1,7 +1,7 @@
 //! The heartbeat monitor: notices a poller that is stuck in a driver.
 
 use colltrace_trace::ring::HEARTBEAT;
-use colltrace_trace::{Nanos, Reason, Settings};
+use colltrace_trace::{MILLISECOND, Nanos, Reason, Settings};
 
 use crate::dumper::Ticket;
 use crate::markers::gate;
@@ -35,7 +35,7 @@ impl Monitor {
             ));
             recorder.alert_peers(Reason::Stuck, now);
             let dump = recorder.dumper.request(Reason::Stuck);
-            let patience = Nanos::from(recorder.settings.dump_patience_ms) * 1_000_000;
+            let patience = Nanos::from(recorder.settings.dump_patience_ms) * MILLISECOND;
             self.ending = recorder.settings.enable_monitoring.then_some((dump, now + patience));
         }
         if self

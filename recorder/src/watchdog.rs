@@ -9,7 +9,7 @@ use std::os::fd::AsFd;
 use std::sync::atomic::Ordering::Relaxed;
 
 use colltrace_trace::ring::{self, HEARTBEAT};
-use colltrace_trace::{Nanos, Reason};
+use colltrace_trace::{Nanos, Reason, SECOND};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use crate::Recorder;
@@ -17,7 +17,6 @@ use crate::kept_file::KeptFile;
 use crate::monitor::Monitor;
 use crate::stall::StallTimer;
 
-const SECOND: Nanos = 1_000_000_000;
 /// A job that meets errors in a loop gets a dump this often at most.
 const ERROR_DUMP_SPACING: Nanos = 10 * SECOND;
 

@@ -6,6 +6,10 @@ use crate::{DataType, Op, ReduceOp, Serial, SiteId};
 
 /// Nanoseconds since the process began recording, on its own clock.
 pub type Nanos = u64;
+/// A millisecond, in [`Nanos`].
+pub const MILLISECOND: Nanos = 1_000_000;
+/// A second, in [`Nanos`].
+pub const SECOND: Nanos = 1000 * MILLISECOND;
 
 /// The `peer` of a call that has neither a root nor a partner.
 pub const NO_PEER: i32 = -2;

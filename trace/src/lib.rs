@@ -25,7 +25,8 @@ pub mod variables;
 pub use communicator::{Channel, CommFlags, CommState, Communicator, Direction, Serial};
 pub use datatype::{DataType, ReduceOp};
 pub use event::{
-    ANY, Awaited, Call, CallFlags, Event, NO_PEER, Nanos, Splits, State, UNKNOWN_STEP, WaitMode,
+    ANY, Awaited, Call, CallFlags, Event, MILLISECOND, NO_PEER, Nanos, SECOND, Splits, State,
+    UNKNOWN_STEP, WaitMode,
 };
 pub use key_table::KeyTable;
 pub use op::{Op, OpKind};
@@ -49,4 +50,11 @@ pub enum ReadError {
     /// The file is ours, but cut short or corrupt.
     #[error("damaged: {0}")]
     Damaged(String),
+}
+
+impl ReadError {
+    #[cold]
+    fn cut_short() -> ReadError {
+        ReadError::Damaged("the file is cut short".into())
+    }
 }

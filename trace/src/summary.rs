@@ -55,9 +55,9 @@ pub enum Life {
     Running,
     /// It did, but its heartbeat had stopped: it is suspended, or held by a debugger.
     Frozen,
-    /// It had called `exit` with this status.
+    /// It had called `exit` or `_exit` with this status.
     Exited(i32),
-    /// It had ended without running exit handlers: by a signal, `_exit` or `exec`.
+    /// It had ended without a status that we saw: by a signal, `exec` or a bare system call.
     Killed,
 }
 
@@ -93,7 +93,8 @@ pub struct Summary {
     pub sample: Option<Sample>,
     /// Its communicators, oldest first. Destroyed ones stay until their room is needed.
     pub communicators: Vec<Communicator>,
-    /// Calls that had not ended, oldest first. Those on a device are here only if they are too old to be among the rest.
+    /// Calls that had not ended, oldest first. Those on a device are here only if they are too old to
+    /// be among the rest.
     pub pending: Vec<Event>,
 }
 

@@ -1,5 +1,7 @@
 //! Every setting, in the one table that the parser reads and `docs/settings.md` shows.
 
+use Fallback::{Described, Value};
+
 /// A setting, and the environment variables that give it.
 #[derive(Clone, Copy, Debug)]
 pub struct Variable {
@@ -39,8 +41,6 @@ impl Variable {
 pub fn is_borrowed(name: &str) -> bool {
     !name.starts_with("COLLTRACE_")
 }
-
-use Fallback::{Described, Value};
 
 macro_rules! table {
     ($($constant:ident $names:tt $default:expr, $meaning:literal;)*) => {

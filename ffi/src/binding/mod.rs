@@ -17,6 +17,18 @@ pub(crate) mod weak;
 pub(crate) use scope::{first_behind_us, first_definition};
 pub(crate) use symbol::{Origin, Symbol};
 
+/// Exports `$name` as a way into `$wrapper`, and lists it among the wrapped names as `$symbol`.
+macro_rules! interpose {
+    ($name:ident, $symbol:ident, $wrapper:ident) => {
+        #[unsafe(link_section = "colltrace_symbols")]
+        static $symbol: $crate::binding::Symbol =
+            $crate::binding::Symbol::new(concat!(stringify!($name), "\0"), $wrapper as *const ());
+
+        $crate::binding::stubs::export!($name, $wrapper);
+    };
+}
+pub(crate) use interpose;
+
 /// Exports a C function that returns an `int`, and defines its wrapper.
 ///
 /// The body gets an [`Intercepted`](crate::intercept::Intercepted) and the arguments. It runs in an
@@ -25,11 +37,7 @@ pub(crate) use symbol::{Origin, Symbol};
 macro_rules! wrap {
     ($(fn $name:ident ($($argument:ident: $type:ty),* $(,)?) |$call:ident| $body:expr;)*) => {$(
         const _: () = {
-            #[unsafe(link_section = "colltrace_symbols")]
-            static SYMBOL: $crate::binding::Symbol =
-                $crate::binding::Symbol::new(concat!(stringify!($name), "\0"), wrapper as *const ());
-
-            $crate::binding::stubs::export!($name, wrapper);
+            $crate::binding::interpose!($name, SYMBOL, wrapper);
 
             #[allow(clippy::too_many_arguments)]
             unsafe extern "C-unwind" fn wrapper($($argument: $type,)* return_address: f64, bound: f64) -> std::ffi::c_int {
@@ -62,11 +70,7 @@ pub(crate) struct InMemory {
 macro_rules! wrap_returning_pointer {
     ($(fn $name:ident ($($argument:ident: $type:ty),* $(,)?) |$call:ident, $result:ident| $body:expr;)*) => {$(
         const _: () = {
-            #[unsafe(link_section = "colltrace_symbols")]
-            static SYMBOL: $crate::binding::Symbol =
-                $crate::binding::Symbol::new(concat!(stringify!($name), "\0"), wrapper as *const ());
-
-            $crate::binding::stubs::export!($name, wrapper);
+            $crate::binding::interpose!($name, SYMBOL, wrapper);
 
             #[allow(clippy::too_many_arguments)]
             unsafe extern "C-unwind" fn wrapper(

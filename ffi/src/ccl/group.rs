@@ -219,8 +219,9 @@ impl GroupEnd {
         if let Some(mut unmarked) = unmarked {
             unmarked.reverse();
             for (target, start) in starts.drain(..) {
-                let first = unmarked.iter_mut().find(|call| call.target == target);
-                first.into_iter().zip([start]).for_each(|(call, start)| call.start = Some(start));
+                if let Some(first) = unmarked.iter_mut().find(|call| call.target == target) {
+                    first.start = Some(start);
+                }
             }
             if result == SUCCESS {
                 marking::mark_all(context, &mut unmarked);

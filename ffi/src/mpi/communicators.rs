@@ -1,8 +1,8 @@
 //! Making and freeing communicators, and giving each an identity without sending a message.
 //!
 //! A communicator made by a collective of its parent is known by the parent, the number of that
-//! collective, and the world rank of its own rank 0. Any other
-//! is known by its members, and by how many the same members have made before.
+//! collective, and the world rank of its own rank 0. Any other is known by its members, and by how
+//! many the same members have made before.
 
 use std::ffi::{CStr, c_char, c_int};
 

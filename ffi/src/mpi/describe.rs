@@ -35,8 +35,13 @@ pub(super) struct Collective<'a> {
 /// The size of each member's share.
 pub(super) struct Shares<'a, C> {
     counts: &'a [C],
-    /// `Err` has one datatype per member.
-    item: Result<Handle, *const Handle>,
+    datatypes: Datatypes,
+}
+
+#[derive(Clone, Copy)]
+enum Datatypes {
+    Common(Handle),
+    ByMember(*const Handle),
 }
 
 impl Mpi {
@@ -143,7 +148,8 @@ impl<'a> Collective<'a> {
     /// `counts` is null or has an item for each member.
     pub(super) unsafe fn shares<C>(&self, counts: *const C, datatype: Handle) -> Shares<'a, C> {
         // SAFETY: the caller vouches for it.
-        Shares { counts: unsafe { array(counts, self.size) }, item: Ok(datatype) }
+        let counts = unsafe { array(counts, self.size) };
+        Shares { counts, datatypes: Datatypes::Common(datatype) }
     }
 
     /// # Safety
@@ -155,15 +161,17 @@ impl<'a> Collective<'a> {
     ) -> Shares<'a, C> {
         let members = if datatypes.is_null() { 0 } else { self.size };
         // SAFETY: the caller vouches for it.
-        Shares { counts: unsafe { array(counts, members) }, item: Err(datatypes) }
+        let counts = unsafe { array(counts, members) };
+        Shares { counts, datatypes: Datatypes::ByMember(datatypes) }
     }
 
     /// This member's own share.
     pub(super) fn own<C: Copy + Into<i64>>(&self, shares: &Shares<'_, C>) -> Data {
-        data(
-            shares.counts.get(self.rank).map_or(0, |&count| count.into()),
-            shares.item.unwrap_or(Handle(0)),
-        )
+        let datatype = match shares.datatypes {
+            Datatypes::Common(datatype) => datatype,
+            Datatypes::ByMember(_) => Handle(0),
+        };
+        data(shares.counts.get(self.rank).map_or(0, |&count| count.into()), datatype)
     }
 
     pub(super) fn splits<C: Copy + Into<i64>>(
@@ -183,18 +191,18 @@ fn bytes_by_member<C: Copy + Into<i64>>(
     mpi: &Mpi,
     shares: Option<&Shares<'_, C>>,
 ) -> impl ExactSizeIterator<Item = u64> {
-    let (counts, item) =
-        shares.map_or((&[][..], Ok(Handle(0))), |shares| (shares.counts, shares.item));
+    let none = (&[][..], Datatypes::Common(Handle(0)));
+    let (counts, datatypes) = shares.map_or(none, |shares| (shares.counts, shares.datatypes));
     // A datatype is asked about once, and only if there is an item of it.
     let mut common_size = None;
     counts.iter().map(|&count| count.into()).enumerate().map(
-        move |(member, count): (usize, i64)| match item {
+        move |(member, count): (usize, i64)| match datatypes {
             _ if count <= 0 => 0,
-            Ok(datatype) => (count as u64).wrapping_mul(
+            Datatypes::Common(datatype) => (count as u64).wrapping_mul(
                 *common_size.get_or_insert_with(|| mpi.bytes(1, mpi.abi.key(datatype))),
             ),
             // SAFETY: `typed_shares` was promised a datatype for each count.
-            Err(datatypes) => mpi.bytes(count, unsafe { mpi.abi.key_at(datatypes, member) }),
+            Datatypes::ByMember(all) => mpi.bytes(count, unsafe { mpi.abi.key_at(all, member) }),
         },
     )
 }

@@ -3,9 +3,9 @@
 use std::fs::File;
 use std::io::ErrorKind::NotFound;
 
-use colltrace_trace::{Nanos, Settings, places};
+use colltrace_trace::{MILLISECOND, Nanos, Settings, places};
 
-use super::{Address, Board, MILLISECOND};
+use super::{Address, Board};
 
 pub(crate) struct FolderBoard<'a>(pub(crate) &'a Settings);
 

@@ -11,7 +11,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use colltrace_trace::{Nanos, Process, Reason};
+use colltrace_trace::{MILLISECOND, Nanos, Process, Reason, SECOND};
 use crossbeam::sync::{Parker, Unparker};
 
 use crate::Recorder;
@@ -19,9 +19,8 @@ use address::{Address, Job};
 pub(crate) use folder::FolderBoard;
 use store::StoreBoard;
 
-const MILLISECOND: Nanos = 1_000_000;
 /// The longest time in which further alerts are taken to be about the same stall.
-const LONGEST_STALL_SPREAD: Nanos = 60_000 * MILLISECOND;
+const LONGEST_STALL_SPREAD: Nanos = 60 * SECOND;
 /// Ranks time out nearly together, so one that hears of it waits this long for its own dump.
 const LONGEST_GRACE: Nanos = 250 * MILLISECOND;
 

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
-use colltrace_trace::Nanos;
+use colltrace_trace::SECOND;
 use crossbeam::queue::ArrayQueue;
 use crossbeam::sync::{Parker, Unparker};
 
@@ -15,7 +15,6 @@ use super::{MAX_MARKED, gate};
 use crate::Recorder;
 
 const INTERVAL: Duration = Duration::from_millis(10);
-const SECOND: Nanos = 1_000_000_000;
 
 pub(super) struct Poller {
     launched: ArrayQueue<Marked>,
@@ -38,12 +37,9 @@ impl Poller {
         };
         recorder.ring.header.set_devices_polled(recorder.now());
         let started = recorder.threads.spawn(c"colltrace-poll", move || {
-            recorder
-                .markers
-                .poller
-                .wait()
-                .as_ref()
-                .inspect(|poller| poller.serve(recorder, &parker));
+            if let Some(poller) = recorder.markers.poller.wait() {
+                poller.serve(recorder, &parker);
+            }
         });
         let turn_off =
             |cause| recorder.turn_markers_off(format_args!("no thread starts ({cause})"));

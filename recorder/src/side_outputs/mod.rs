@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use colltrace_trace::folder::{Folder, Trust};
 use colltrace_trace::ring::{Follower, HEARTBEAT, Sighting};
-use colltrace_trace::{Communicator, Nanos, Op, OpKind, State};
+use colltrace_trace::{Communicator, Nanos, Op, OpKind, SECOND, Serial, State};
 use crossbeam::sync::{Parker, Unparker};
 
 use crate::settings::{self, Given};
@@ -23,7 +23,7 @@ use crate::{Recorder, warn};
 use naming::Names;
 
 /// A write that lasts this long is taken to hang.
-const PATIENCE: Nanos = 3_000_000_000;
+const PATIENCE: Nanos = 3 * SECOND;
 
 /// One output's format.
 trait Output: Send {
@@ -57,7 +57,7 @@ impl Round<'_> {
         format!("{stem}{}.log", self.folder.mark())
     }
 
-    fn is_forgotten(&self, serial: colltrace_trace::Serial) -> bool {
+    fn is_forgotten(&self, serial: Serial) -> bool {
         self.recorder.communicator_by_serial(serial).is_none()
     }
 }

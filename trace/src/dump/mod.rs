@@ -88,7 +88,7 @@ pub(crate) fn decode<T: DeserializeOwned>(input: &mut impl Read) -> Result<T, Re
         InvalidMarkerRead(cause) | InvalidDataRead(cause)
             if cause.kind() == io::ErrorKind::UnexpectedEof =>
         {
-            scalars::cut_short()
+            ReadError::cut_short()
         }
         InvalidMarkerRead(cause) | InvalidDataRead(cause) => ReadError::Io(cause),
         other => ReadError::Damaged(other.to_string()),

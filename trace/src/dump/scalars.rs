@@ -49,14 +49,9 @@ pub(super) fn expect_array(input: &mut &[u8], length: u64) -> Result<(), ReadErr
 
 #[inline(always)]
 fn take<const N: usize>(input: &mut &[u8]) -> Result<[u8; N], ReadError> {
-    let (bytes, rest) = input.split_first_chunk().ok_or_else(cut_short)?;
+    let (bytes, rest) = input.split_first_chunk().ok_or_else(ReadError::cut_short)?;
     *input = rest;
     Ok(*bytes)
-}
-
-#[cold]
-pub(super) fn cut_short() -> ReadError {
-    ReadError::Damaged("the file is cut short".into())
 }
 
 #[cold]

@@ -210,7 +210,7 @@ fn decode_entry(words: &[u64; SLOT_WORDS]) -> Entry {
 
 fn decode(record: &Record<SLOT_WORDS>, time: Timebase) -> (Event, SplitsRef) {
     let words = &record.words;
-    let Entry { call, comm, seq, hash, site, thread, batch, splits, .. } = decode_entry(words);
+    let Entry { call, comm, seq, hash, site, thread, batch, splits } = decode_entry(words);
     let state = State::from(record.phase);
     let moment = |word: usize| (words[word] != 0).then(|| time.nanos(words[word]));
     let (wait, result) = halves(words[WAIT_AND_RESULT]);

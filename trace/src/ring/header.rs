@@ -88,7 +88,7 @@ impl Header<'_> {
         self.heartbeat().saturating_sub(self.timebase().nanos(self.0[DEVICES_POLLED].load(Relaxed)))
     }
 
-    /// Notes that the process called `exit`.
+    /// Notes that the process called `exit` or `_exit`.
     pub fn set_exit_status(&self, status: i32) {
         self.0[EXIT_STATUS].store(HAS_EXITED | u64::from(status as u32), Relaxed);
     }

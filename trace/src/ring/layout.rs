@@ -30,7 +30,7 @@ const SAMPLE_WORDS_WITH_STACKS: usize = 16 << 10;
 
 /// Slots beyond the calls kept, so that a usual number of pending calls takes none of their room.
 const SPARE_SLOTS: usize = 256;
-/// More than the recorder ever holds pending, however few calls it is asked to keep.
+/// Room for the pending calls of a busy job, however few settled ones are kept.
 const MIN_SLOTS: usize = 4096;
 
 /// The sizes of one ring.
@@ -55,7 +55,7 @@ pub struct Areas<'a> {
 }
 
 impl Layout {
-    /// The most calls that a ring can keep: 2 GiB of them.
+    /// The most calls that a ring can keep: 1.6 GiB of them.
     pub const MAX_CALLS: usize = 1 << 24;
 
     /// A ring that keeps this many settled calls.
@@ -117,7 +117,7 @@ impl Layout {
             word(2).map(|calls| Layout::keeping(calls as usize).with_stacks(word(3) == Some(1)));
         layout
             .filter(|layout| layout.bytes() <= size_of_val(words))
-            .ok_or_else(|| ReadError::Damaged("the file is cut short".into()))
+            .ok_or_else(ReadError::cut_short)
     }
 
     /// Divides `words`, which must be as many as [`Layout::bytes`] asks for.

@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use super::header::Timebase;
 use super::{Areas, Note, SplitsRef};
-use crate::{Event, Life, Nanos, ReadError, Reason, State, Summary};
+use crate::{Event, Life, Nanos, ReadError, Reason, SECOND, State, Summary};
 
 /// If the devices have not been asked for longer, nobody knows what they have finished.
-const DEVICE_POLL_PATIENCE: Nanos = 2_000_000_000;
+const DEVICE_POLL_PATIENCE: Nanos = 2 * SECOND;
 
 /// A ring's summary, and the means to go through its settled calls without copying them all.
 pub struct Snapshot<'a> {
