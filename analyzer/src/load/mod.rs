@@ -2,6 +2,7 @@
 
 mod discover;
 mod flight_recorder;
+mod function_names;
 mod merger;
 mod native;
 mod runs;

@@ -8,6 +8,7 @@ use colltrace_trace::Module;
 use object::{Object, ReadCache};
 use rayon::prelude::*;
 
+use super::function_names::shortened;
 use crate::report::{Place, printable};
 
 /// The places of return addresses, by the number of their module.
@@ -84,14 +85,13 @@ fn fill_in(place: &mut Place, loader: &Loader, address: u64) {
         loader.find_frames(address).ok().and_then(|mut frames| frames.next().ok()?)
     {
         place.function =
-            frame.function.and_then(|function| Some(function.demangle().ok()?.into_owned()));
+            frame.function.and_then(|function| Some(shortened(&function.demangle().ok()?)));
         place.file = frame.location.as_ref().and_then(|location| location.file).map(str::to_owned);
         place.line = frame.location.and_then(|location| location.line);
     }
     if place.function.is_none() {
         let symbol = loader.find_symbol(address);
-        place.function =
-            symbol.map(|name| addr2line::demangle_auto(name.into(), None).into_owned());
+        place.function = symbol.map(|name| shortened(&addr2line::demangle_auto(name.into(), None)));
     }
 }
 
