@@ -18,7 +18,7 @@ const SAMPLES: usize = 64;
 impl Job {
     /// Whether moment `a` of one record came certainly more than `margin` after moment `b` of another.
     pub(crate) fn is_later(&self, a: (usize, Nanos), b: (usize, Nanos), margin: Nanos) -> bool {
-        let doubt = if host(self, a.0) == host(self, b.0) { 0 } else { DOUBT_BETWEEN_HOSTS };
+        let doubt = if self.clock_of(a.0) == self.clock_of(b.0) { 0 } else { DOUBT_BETWEEN_HOSTS };
         self.moment(a) - self.moment(b) > i128::from(margin) + i128::from(doubt)
     }
 
@@ -27,15 +27,16 @@ impl Job {
         self.origins[record] + i128::from(time)
     }
 
+    /// Processes for which this is equal share a clock.
+    pub(crate) fn clock_of(&self, record: usize) -> (&str, &str) {
+        let process = &self.records[record].summary.process;
+        (&process.boot_id, &process.host)
+    }
+
     /// The last moment of a record.
     pub(crate) fn end_of(&self, record: usize) -> (usize, Nanos) {
         (record, self.records[record].summary.taken_at)
     }
-}
-
-fn host(job: &Job, record: usize) -> (&str, &str) {
-    let process = &job.records[record].summary.process;
-    (&process.boot_id, &process.host)
 }
 
 pub(super) fn origins(job: &Job) -> Vec<i128> {
@@ -43,7 +44,7 @@ pub(super) fn origins(job: &Job) -> Vec<i128> {
     let mut parties_of_host: FxHashMap<_, Vec<(usize, &Party)>> = FxHashMap::default();
     for (at, meeting) in job.meetings.iter().enumerate() {
         meeting.parties.iter().for_each(|party| {
-            parties_of_host.entry(host(job, party.member.record)).or_default().push((at, party))
+            parties_of_host.entry(job.clock_of(party.member.record)).or_default().push((at, party))
         });
     }
 
@@ -51,22 +52,22 @@ pub(super) fn origins(job: &Job) -> Vec<i128> {
     let mut shifts: FxHashMap<_, i128> = FxHashMap::default();
     let mut is_used = vec![false; job.meetings.len()];
     for record in (0..job.world_size()).filter_map(|rank| job.record_index(rank)) {
-        if shifts.contains_key(&host(job, record)) {
+        if shifts.contains_key(&job.clock_of(record)) {
             continue;
         }
         // Nothing ties this host to those before it, so its wall clock has to do.
         shifts.insert(
-            host(job, record),
+            job.clock_of(record),
             i128::from(job.records[record].summary.process.started_unix) - started(record),
         );
-        let mut reached = VecDeque::from([host(job, record)]);
+        let mut reached = VecDeque::from([job.clock_of(record)]);
         while let Some(known) = reached.pop_front() {
             for &(meeting, ours) in parties_of_host.get(&known).into_iter().flatten() {
                 if std::mem::replace(&mut is_used[meeting], true) {
                     continue;
                 }
                 for theirs in &job.meetings[meeting].parties {
-                    let new = host(job, theirs.member.record);
+                    let new = job.clock_of(theirs.member.record);
                     if !shifts.contains_key(&new)
                         && let Some(lead) = lead(job, ours, theirs)
                     {
@@ -81,7 +82,7 @@ pub(super) fn origins(job: &Job) -> Vec<i128> {
             }
         }
     }
-    (0..job.records.len()).map(|record| shifts[&host(job, record)] + started(record)).collect()
+    (0..job.records.len()).map(|record| shifts[&job.clock_of(record)] + started(record)).collect()
 }
 
 /// How much more `ours` reads than `theirs` at the same moment, each from its own start.

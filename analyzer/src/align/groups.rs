@@ -1,7 +1,7 @@
 //! Joining the processes' views of each communicator into one group.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use colltrace_trace::CommFlags;
 use rustc_hash::FxHashMap;
@@ -9,7 +9,8 @@ use rustc_hash::FxHashMap;
 use super::ranks::{Numbering, is_shared};
 use crate::Rank;
 use crate::model::Record;
-use crate::report::phrases::counted;
+use crate::report::phrases::{self, counted};
+use crate::report::printable;
 
 /// One communicator, with all the members that left a record of it.
 pub(crate) struct Group {
@@ -17,7 +18,7 @@ pub(crate) struct Group {
     pub(crate) index: usize,
     pub(crate) name: String,
     /// From 1, its place among the groups with the same name and members.
-    pub(crate) ordinal: u32,
+    ordinal: u32,
     pub(crate) size: u32,
     /// By position.
     pub(crate) members: Vec<Member>,
@@ -27,6 +28,8 @@ pub(crate) struct Group {
     is_world: bool,
     /// If not, it has one member, and nothing is known of the others.
     pub(crate) is_shared: bool,
+    /// Listing a large group's ranks takes too long to repeat for each call.
+    title: OnceLock<String>,
 }
 
 /// One rank's place in a group.
@@ -41,6 +44,19 @@ pub(crate) struct Member {
 }
 
 impl Group {
+    /// Such as `tp {4-5}`. Safe to print.
+    pub(crate) fn title(&self) -> &str {
+        self.title.get_or_init(|| {
+            let known = self.known_ranks();
+            let name = printable(if self.name.is_empty() { "group" } else { &self.name });
+            let name = if self.ordinal > 1 { format!("{name} ({})", self.ordinal) } else { name };
+            match (self.size as usize).saturating_sub(known.len()) {
+                0 => format!("{name} {{{}}}", phrases::ranges(&known)),
+                unknown => format!("{name} {{{} and {unknown} unknown}}", phrases::ranges(&known)),
+            }
+        })
+    }
+
     pub(crate) fn member_at(&self, position: i32) -> Option<Member> {
         let position = u32::try_from(position).ok()?;
         self.members
@@ -143,6 +159,7 @@ pub(super) fn join(
                 .cloned(),
             is_shared,
             members,
+            title: OnceLock::new(),
         }
     });
     let mut groups: Vec<Group> = groups.collect();

@@ -2,12 +2,13 @@
 
 use colltrace_trace::ring::HEARTBEAT;
 use colltrace_trace::{CallFlags, Life, Nanos, State};
+use rustc_hash::FxHashMap;
 
 use super::graph::Node;
 use super::obstacles::Cause;
 use super::{Case, absent, describe, failed, lost_peer};
 use crate::Rank;
-use crate::align::Job;
+use crate::align::{Job, Made};
 use crate::report::phrases;
 use crate::report::{Confidence, Finding, Verdict};
 
@@ -27,6 +28,20 @@ pub(super) fn died_suddenly(job: &Job, at: usize) -> bool {
         && !record.is_still()
         && job.is_later(job.end_of(job.last_to_end), job.end_of(at), MARGIN)
         && !record.has_finished()
+}
+
+/// Makes a test of whether the maker of a call was still there well after some process had died suddenly.
+pub(super) fn follows_a_death(job: &Job) -> impl Fn(Made<'_>) -> bool {
+    let mut deaths: Vec<usize> =
+        (0..job.records.len()).filter(|&at| died_suddenly(job, at)).collect();
+    deaths.sort_by_key(|&at| job.moment(job.end_of(at)));
+    // Times on one host are compared more closely, so its own first death may tell where the job's does not.
+    let first_on_host: FxHashMap<_, usize> =
+        deaths.iter().rev().map(|&at| (job.clock_of(at), at)).collect();
+    move |made| {
+        let nearby = first_on_host.get(&job.clock_of(made.record));
+        deaths.first().into_iter().chain(nearby).any(|&death| outlived(job, made.rank, death))
+    }
 }
 
 /// Whether a process has stopped doing its part of the calls that it made.

@@ -1,4 +1,4 @@
-//! Calls, groups and ranks in words.
+//! Calls and ranks in words.
 
 use std::fmt::Write;
 
@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::whereabouts;
 use crate::Rank;
-use crate::align::{Group, Job, Made};
+use crate::align::{Job, Made};
 use crate::model::{Origin, Record};
 use crate::report::phrases::{self, counted, duration};
 use crate::report::{Place, Row, Section, sorted};
@@ -17,31 +17,20 @@ use crate::report::{Place, Row, Section, sorted};
 /// More rows than this under one heading are summed up.
 const MAX_ROWS: usize = 4;
 
-/// Such as `tp {4-5}`.
-pub(crate) fn group(group: &Group) -> String {
-    let known = group.known_ranks();
-    let name = if group.name.is_empty() { "group" } else { &group.name };
-    let name = if group.ordinal > 1 { &format!("{name} ({})", group.ordinal) } else { name };
-    match (group.size as usize).saturating_sub(known.len()) {
-        0 => format!("{name} {{{}}}", phrases::ranges(&known)),
-        unknown => format!("{name} {{{} and {unknown} unknown}}", phrases::ranges(&known)),
-    }
-}
-
 pub(crate) fn op(call: &Call) -> String {
     let prefix = if call.flags.contains(CallFlags::NONBLOCKING) { "non-blocking " } else { "" };
     format!("{prefix}{}", call.op.name())
 }
 
 /// Such as `all_reduce #412 on tp {4-5}` or `recv #3 from rank 2 on world {0-7}`.
-pub(super) fn call(job: &Job, made: Made<'_>) -> String {
+pub(crate) fn call(job: &Job, made: Made<'_>) -> String {
     match job.seat(made.record, made.call.comm) {
-        Some((seat, _)) => format!("{} on {}", call_without_group(job, made), group(seat)),
+        Some((group, _)) => format!("{} on {}", call_without_group(job, made), group.title()),
         None => call_without_group(job, made),
     }
 }
 
-pub(crate) fn call_without_group(job: &Job, made: Made<'_>) -> String {
+fn call_without_group(job: &Job, made: Made<'_>) -> String {
     let (call, seat) = (&made.call.call, job.seat(made.record, made.call.comm));
     let mut text = op(call);
     if is_numbered(job, made) {
@@ -77,7 +66,7 @@ pub(super) fn message(job: &Job, made: Made<'_>, preposition: &str) -> String {
     };
     let on = job
         .seat(made.record, made.call.comm)
-        .map_or(String::new(), |(seat, _)| format!(" on {}", group(seat)));
+        .map_or(String::new(), |(group, _)| format!(" on {}", group.title()));
     format!("{message} {preposition} rank {}{on}", made.rank)
 }
 

@@ -52,13 +52,14 @@ pub(super) fn report_aborts_and_refusals(case: &mut Case<'_>) {
         .iter()
         .enumerate()
         .filter_map(|(at, record)| Some(job.made(at, record.history.latest(Op::Abort)?)));
+    let follows_a_death = dead::follows_a_death(job);
     // A rank that gives up on a peer is a victim.
     let is_own_doing = |made: &Made<'_>| {
         let has_waited = case.graph.edges_from(made.rank).iter().any(|edge| edge.wait.is_long(job));
         !case.explained.contains(&made.rank)
             && !has_waited
             && !ended_in_error(&job.records[made.record])
-            && !follows_a_death(job, made.record)
+            && !follows_a_death(*made)
     };
     let aborts: Vec<Made<'_>> = aborts.filter(is_own_doing).collect();
     if let Some(&first) = aborts.first() {
@@ -105,12 +106,6 @@ pub(super) fn library_errors(job: &Job) -> Option<Section> {
         });
     let rows = describe::rows(job, errors);
     (!rows.is_empty()).then(|| Section { heading: "the library has reported errors".into(), rows })
-}
-
-fn follows_a_death(job: &Job, record: usize) -> bool {
-    let rank = job.ranks_of_record[record][0];
-    (0..job.records.len())
-        .any(|other| dead::died_suddenly(job, other) && dead::outlived(job, rank, other))
 }
 
 fn who(calls: &[Made<'_>]) -> String {

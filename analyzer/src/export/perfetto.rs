@@ -152,7 +152,7 @@ impl Timeline<'_> {
     fn add_slice(&mut self, track: u64, made: Made<'_>, times: [Nanos; 2]) {
         let timing = Timing::of(&self.analysis.job, made).map_or("", Timing::meaning);
         let details = [
-            ("call", self.analysis.call_title(made)),
+            ("call", describe::call(&self.analysis.job, made)),
             ("arguments", describe::arguments(&made.call.call)),
             ("site", self.analysis.place_of(made)),
             ("state", progress(made.call).into()),

@@ -6,8 +6,6 @@ mod roles;
 mod stacks;
 mod waits;
 
-use std::sync::OnceLock;
-
 use colltrace_trace::State;
 pub use colltrace_trace::agreement::Field;
 pub use lineup::{Cell, Lineup, LineupRow, Sequence};
@@ -17,8 +15,8 @@ pub use stacks::{Frame, Stack, StackGroup};
 pub use waits::WaitNode;
 
 use crate::align::{Job, Made};
+use crate::diagnose::diagnose;
 use crate::diagnose::trail::Trail;
-use crate::diagnose::{describe, diagnose};
 use crate::model::{Record, Traced};
 use crate::report::{Place, Report, printable};
 use crate::{Input, NothingToAnalyze, Rank, load};
@@ -30,8 +28,6 @@ pub struct Analysis {
     pub(crate) job: Job,
     trail: Trail,
     roles: Vec<Role>,
-    /// Listing a large group's ranks takes too long to repeat for each call.
-    group_titles: Vec<OnceLock<String>>,
 }
 
 impl Analysis {
@@ -43,7 +39,7 @@ impl Analysis {
         let (report, trail) = diagnose(&job, warnings);
         Ok(Analysis {
             roles: roles::of(&job, &report, &trail),
-            group_titles: vec![OnceLock::new(); job.groups.len()],
+
             report: report.printable(),
             job,
             trail,
@@ -52,17 +48,7 @@ impl Analysis {
 
     /// Such as `tp {4-5}`.
     pub(crate) fn group_title(&self, group: usize) -> &str {
-        self.group_titles[group]
-            .get_or_init(|| printable(&describe::group(&self.job.groups[group])))
-    }
-
-    /// Such as `all_reduce #412 on tp {4-5}`.
-    pub(crate) fn call_title(&self, made: Made<'_>) -> String {
-        let call = describe::call_without_group(&self.job, made);
-        match self.job.seat(made.record, made.call.comm) {
-            Some((group, _)) => format!("{call} on {}", self.group_title(group.index)),
-            None => call,
-        }
+        self.job.groups[group].title()
     }
 
     /// Such as `model.c:152 in forward`, or nothing.

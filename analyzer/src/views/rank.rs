@@ -69,7 +69,7 @@ impl Analysis {
         let error = (made.call.result != 0).then(|| format!("error {}", made.call.result));
         let arguments = Some(describe::arguments(&made.call.call)).filter(|it| !it.is_empty());
         Some(CallView {
-            call: self.call_title(made),
+            call: describe::call(&self.job, made),
             arguments: arguments.into_iter().chain(error).collect::<Vec<_>>().join(", "),
             place: self.place_of(made),
             state: progress(made.call),

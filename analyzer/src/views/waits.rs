@@ -7,7 +7,7 @@ use super::{Analysis, place_title};
 use crate::Rank;
 use crate::diagnose::describe;
 use crate::diagnose::trail::{Holdup, Waiter};
-use crate::report::{printable, sorted};
+use crate::report::sorted;
 
 /// A cause, or ranks that wait for the node above them.
 #[derive(Clone, Default)]
@@ -132,7 +132,7 @@ impl<'a> Forest<'a> {
             let node = WaitNode {
                 depth: self.nodes[parent].0.depth + 1,
                 is_last: false,
-                text: printable(&row.call),
+                text: row.call,
                 arguments: row.arguments,
                 place: row.place.as_ref().map(place_title).unwrap_or_default(),
                 age: own.map(|waiter| waiter.age).max().filter(|_| job.is_dated()),

@@ -143,7 +143,7 @@ fn of_calls(job: &Job, meeting: &Meeting, seq: u64, field: Field, sides: &[Side<
     let (usual, odd) = (&sides[right], &sides[usize::from(right == 0)]);
     let (expected, made) = (usual.calls[0], odd.calls[0]);
     let (who, others) = (phrases::ranks(&odd.ranks), phrases::ranks(&usual.ranks));
-    let group = describe::group(&job.groups[meeting.group]);
+    let group = job.groups[meeting.group].title();
     finding.summary = match field {
         Field::Op => format!(
             "{who} called {} where {others} called {}, at #{seq} on {group}",
@@ -292,10 +292,8 @@ fn of_forgotten(job: &Job, meeting: &Meeting, seq: u64, sides: &[Side<'_>]) -> F
     let group = &job.groups[meeting.group];
     let (mut finding, _) = ruled(job, sides, group.size as usize);
     let (odd, usual) = (phrases::ranks(&sides[1].ranks), phrases::ranks(&sides[0].ranks));
-    finding.summary = format!(
-        "{odd} and {usual} made different calls on {}, at #{seq} or before",
-        describe::group(group)
-    );
+    finding.summary =
+        format!("{odd} and {usual} made different calls on {}, at #{seq} or before", group.title());
     finding.advice = "The call itself has left the rings. Run again with a larger COLLTRACE_BUFFER_SIZE to see it.".into();
     finding
 }
@@ -305,7 +303,7 @@ fn of_ending(job: &Job, meeting: &Meeting, seq: u64, sides: [Side<'_>; 2]) -> Fi
     let [callers, leavers] = sides.each_ref().map(|side| phrases::ranks(&side.ranks));
     let first_call = sides[0].calls.first().copied();
     let call = first_call.map_or_else(
-        || format!("collective #{seq} on {}", describe::group(group)),
+        || format!("collective #{seq} on {}", group.title()),
         |made| describe::call(job, made),
     );
     let rows = sides
