@@ -54,7 +54,9 @@ pub(crate) fn fit(
         let mut room = width.saturating_sub(1);
         for span in &mut spans {
             let kept = span.content[..prefix_within(&span.content, room)].to_owned();
-            room = if kept.len() < span.content.len() { 0 } else { room - span.width() };
+            // An emoji can be wider than the sum of its characters.
+            room =
+                if kept.len() < span.content.len() { 0 } else { room.saturating_sub(span.width()) };
             span.content = kept.into();
         }
         spans.push(Span::styled("…", DIM));

@@ -88,9 +88,8 @@ fn never_started<'a>(case: &Case<'a>, obstacle: usize) -> Vec<Wait<'a>> {
 /// Whether another record proves that the wait ended after its own record was taken.
 fn is_outdated(job: &Job, wait: Wait<'_>) -> bool {
     let Some((meeting, _)) = job.attendance(wait.made.record, wait.made.call) else { return false };
-    let mut later = job.meetings[meeting]
-        .parties
-        .iter()
-        .flat_map(|party| job.calls_from(party, wait.made.call.seq + 1));
+    let Some(next) = wait.made.call.seq.checked_add(1) else { return false };
+    let mut later =
+        job.meetings[meeting].parties.iter().flat_map(|party| job.calls_from(party, next));
     later.any(|made| made.call.state == State::Finished && made.call.call.op.synchronizes())
 }

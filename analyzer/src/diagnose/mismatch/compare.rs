@@ -223,7 +223,7 @@ fn forgotten_difference<'a>(job: &'a Job, parties: &[&Party]) -> Option<(u64, Di
 /// A call that some members never matched, though they ended in good order.
 fn uneven_ending<'a>(job: &'a Job, parties: &[&Party]) -> Option<(u64, Divergence<'a>)> {
     let record = |party: &Party| &job.records[party.member.record];
-    let seq = parties.iter().filter_map(|party| party.launched).min()? + 1;
+    let seq = parties.iter().filter_map(|party| party.launched).min()?.checked_add(1)?;
     let (ahead, behind): (Vec<&Party>, Vec<&Party>) =
         parties.iter().partition(|party| party.launched >= Some(seq));
     let has_left = |party: &&Party| match job.communicator(party.member).state {

@@ -37,7 +37,8 @@ pub(super) fn explain(job: &Job, culprit: &Party, reference: &Party, seq: u64) -
 
 /// Whether the two go on alike after `seq`: then each only had a branch of its own.
 pub(super) fn are_in_step_later(job: &Job, a: &Party, b: &Party, seq: u64) -> bool {
-    let later = || job.calls_from(a, seq + 1).zip(job.calls_from(b, seq + 1)).take(2 * MAX_EDIT);
+    let Some(next) = seq.checked_add(1) else { return false };
+    let later = || job.calls_from(a, next).zip(job.calls_from(b, next)).take(2 * MAX_EDIT);
     later().next().is_some() && later().all(|(a, b)| is_alike(job, a, b))
 }
 

@@ -53,7 +53,7 @@ pub(super) fn find(job: &Job) -> Vec<Mismatch> {
         }
         let went_on = |party| {
             job.call_of(party, seq).is_some_and(|made| made.call.state == State::Finished)
-                && job.call_of(party, seq + 1).is_some()
+                && seq.checked_add(1).is_some_and(|next| job.call_of(party, next).is_some())
         };
         let has_finished = |party: &Party| job.records[party.member.record].has_finished();
         let is_harmless = finding.field != Some(Field::Op)
