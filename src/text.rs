@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use anstyle::{AnsiColor, Style};
-use colltrace_analyzer::report::phrases::{self, counted};
+use colltrace_analyzer::report::phrases::counted;
 use colltrace_analyzer::report::{Finding, Report, Row, Verdict};
 
 /// Further findings get one line each, and further warnings a count, so that the cause stays on screen.
@@ -23,7 +23,7 @@ const WARNING: Style = AnsiColor::Yellow.on_default();
 pub(crate) fn render(report: &Report) -> String {
     let mut out = String::new();
     if report.findings.is_empty() {
-        let _ = writeln!(out, "{}  the calls agree, and no rank is stuck\n", tag(Verdict::Healthy));
+        let _ = writeln!(out, "{}  {}\n", tag(Verdict::Healthy), Report::ALL_IS_WELL);
     }
     let (in_full, others) = report.findings.split_at(report.findings.len().min(FINDINGS_IN_FULL));
     in_full.iter().for_each(|finding| write_finding(&mut out, finding));
@@ -55,14 +55,15 @@ fn write_finding(out: &mut String, finding: &Finding) {
     let _ = writeln!(out, "{}\n", headline(finding));
     let rows = finding.evidence.iter().flat_map(|section| &section.rows);
     let width = |column: &dyn Fn(&Row) -> usize| rows.clone().map(column).max().unwrap_or(0);
-    let who_width = width(&|row| who(row).chars().count());
+    let who_width = width(&|row| row.who(LONGEST_LIST).chars().count());
     let call_width = width(&|row| if row.is_remark { 0 } else { row.call.chars().count() });
     let arguments_width = width(&|row| row.arguments.chars().count());
 
     for section in &finding.evidence {
         let _ = writeln!(out, "  {}", section.heading);
         for row in &section.rows {
-            let mut line = format!("    {:who_width$}  {:call_width$}  ", who(row), row.call);
+            let mut line =
+                format!("    {:who_width$}  {:call_width$}  ", row.who(LONGEST_LIST), row.call);
             let has_more = !row.arguments.is_empty() || row.place.is_some();
             if has_more && who_width + call_width + arguments_width > WIDEST_COLUMNS {
                 line = format!("{}\n    {:who_width$}    ", line.trim_end(), "");
@@ -84,20 +85,7 @@ fn write_finding(out: &mut String, finding: &Finding) {
         out.push('\n');
     }
     let _ = writeln!(out, "  {}", finding.advice.trim());
-    let suspects = if finding.suspects.is_empty() {
-        String::new()
-    } else {
-        format!("Suspects: {}. ", phrases::ranks(&finding.suspects))
-    };
-    let _ = writeln!(out, "  {suspects}Confidence: {}.\n", finding.confidence);
-}
-
-fn who(row: &Row) -> String {
-    match phrases::ranks(&row.ranks) {
-        _ if !row.label.is_empty() => row.label.into(),
-        listed if listed.len() > LONGEST_LIST => counted(row.ranks.len(), "rank"),
-        listed => listed,
-    }
+    let _ = writeln!(out, "  {}\n", finding.certainty());
 }
 
 fn write_list(out: &mut String, lines: impl ExactSizeIterator<Item = String>, noun: &str) {

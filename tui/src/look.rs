@@ -1,7 +1,5 @@
 //! The styles and shapes of text that all screens share. Colour only repeats what a word or mark says.
 
-use colltrace_analyzer::Rank;
-use colltrace_analyzer::report::phrases::{self, counted};
 use colltrace_analyzer::views::Role;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
@@ -34,13 +32,6 @@ pub(crate) fn of_role(role: Role) -> (&'static str, &'static str, Style) {
 pub(crate) fn badge(role: Role) -> Span<'static> {
     let (_, name, style) = of_role(role);
     if role <= Role::Suspect { Span::styled(name, style) } else { Span::default() }
-}
-
-/// Such as `ranks 0-3`, or their number if the list is wider than `width`.
-pub(crate) fn who(ranks: &[Rank], width: usize) -> String {
-    Some(phrases::ranks(ranks))
-        .filter(|listed| listed.len() <= width)
-        .unwrap_or_else(|| counted(ranks.len(), "rank"))
 }
 
 /// `spans` padded or cut to exactly `width` columns.

@@ -105,11 +105,20 @@ impl Job {
         *self.record_of_rank.get(rank as usize)?
     }
 
+    pub(crate) fn record_of(&self, rank: Rank) -> Option<&Record> {
+        Some(&self.records[self.record_index(rank)?])
+    }
+
     /// Each rank that left a record, in order, with that record.
     pub(crate) fn ranks(&self) -> impl Iterator<Item = (Rank, &Record)> {
         (0..)
             .zip(&self.record_of_rank)
             .filter_map(|(rank, &record)| Some((rank, &self.records[record?])))
+    }
+
+    /// The ranks whose records pass a test, in order.
+    pub(crate) fn ranks_where(&self, is_so: impl Fn(&Record) -> bool) -> Vec<Rank> {
+        self.ranks().filter(|(_, record)| is_so(record)).map(|(rank, _)| rank).collect()
     }
 
     /// The ranks that left no record.
@@ -148,6 +157,17 @@ impl Job {
             ref ranks => self.seat(record, call.comm).map_or(ranks[0], |(_, member)| member.rank),
         };
         Made { rank, record, call }
+    }
+
+    /// The call that `pick` finds in each record, where it finds one.
+    pub(crate) fn pick_from_each<'a>(
+        &'a self,
+        pick: impl Fn(&'a Record) -> Option<Traced<'a>>,
+    ) -> impl Iterator<Item = Made<'a>> {
+        self.records
+            .iter()
+            .enumerate()
+            .filter_map(move |(at, record)| Some(self.made(at, pick(record)?)))
     }
 
     /// The meeting that numbers a call, and the caller's party there.

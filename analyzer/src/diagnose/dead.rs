@@ -61,9 +61,8 @@ pub(super) fn report(case: &mut Case<'_>) {
     });
     let mut dead: Vec<(Rank, usize, Confidence)> = unexplained
         .filter_map(|(rank, _)| {
-            job.record_index(rank).and_then(|record| {
-                Some((rank, record, evidence_of_death(case, rank, record, has_timed_out)?))
-            })
+            let record = job.record_index(rank)?;
+            Some((rank, record, evidence_of_death(case, rank, record, has_timed_out)?))
         })
         .collect();
     let is_clear = dead.iter().any(|&(.., confidence)| confidence == Confidence::High);
@@ -160,7 +159,7 @@ fn evidence_of_death(
 fn finding(case: &Case<'_>, culprits: Vec<Rank>, confidence: Confidence) -> Finding {
     let (job, first) = (case.job, culprits[0]);
     let who = phrases::ranks(&culprits);
-    let life = job.record_index(first).map(|record| job.records[record].summary.life);
+    let life = job.record_of(first).map(|record| record.summary.life);
     let how = match life {
         Some(Life::Exited(status)) => format!("exited with status {status}"),
         _ => "died".into(),
@@ -176,7 +175,7 @@ fn finding(case: &Case<'_>, culprits: Vec<Rank>, confidence: Confidence) -> Find
 
 pub(super) fn advice(job: &Job, culprits: &[Rank]) -> String {
     let (who, first) = (phrases::ranks(culprits), culprits[0]);
-    let life = job.record_index(first).map(|record| job.records[record].summary.life);
+    let life = job.record_of(first).map(|record| record.summary.life);
     let last = describe::last_call(job, first);
     let moment =
         if last.is_some_and(|last| last.call.state == State::Entered) { "in" } else { "after" };

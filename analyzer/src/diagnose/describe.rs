@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::whereabouts;
 use crate::Rank;
 use crate::align::{Job, Made};
-use crate::model::{Origin, Record};
+use crate::model::{Origin, Record, concerns_a_message};
 use crate::report::phrases::{self, counted, duration};
 use crate::report::{Place, Row, Section, sorted};
 
@@ -72,7 +72,7 @@ pub(super) fn message(job: &Job, made: Made<'_>, preposition: &str) -> String {
 
 /// Such as `f32 x 4096, sum`.
 pub(crate) fn arguments(call: &Call) -> String {
-    let is_message = matches!(call.op.kind(), OpKind::Send | OpKind::Receive | OpKind::Probe);
+    let is_message = concerns_a_message(call.op);
     // A negative count is a mistake that is worth seeing as it was made.
     let count = call.count.cast_signed();
     let data = match call.dtype {

@@ -21,11 +21,7 @@ fn last_error(record: &Record) -> Option<Traced<'_>> {
 
 fn last_errors<'a>(case: &Case<'a>, state: State) -> Vec<Made<'a>> {
     let job = case.job;
-    let errors = job
-        .records
-        .iter()
-        .enumerate()
-        .filter_map(|(at, record)| Some(job.made(at, last_error(record)?)));
+    let errors = job.pick_from_each(last_error);
     // A running rank that has only just met an error may be about to try again.
     let has_given_up = |made: &Made<'_>| {
         let record = &job.records[made.record];
@@ -47,11 +43,7 @@ pub(super) fn report_aborts_and_refusals(case: &mut Case<'_>) {
         add(case, &refused, Some(Confidence::High), summary, advice);
     }
 
-    let aborts = job
-        .records
-        .iter()
-        .enumerate()
-        .filter_map(|(at, record)| Some(job.made(at, record.history.latest(Op::Abort)?)));
+    let aborts = job.pick_from_each(|record| record.history.latest(Op::Abort));
     let follows_a_death = dead::follows_a_death(job);
     // A rank that gives up on a peer is a victim.
     let is_own_doing = |made: &Made<'_>| {
@@ -100,11 +92,8 @@ pub(super) fn report_errors(case: &mut Case<'_>) {
 
 /// The errors that belong to no call. A rank that sees one need not be its cause.
 pub(super) fn library_errors(job: &Job) -> Option<Section> {
-    let errors =
-        job.records.iter().enumerate().filter_map(|(at, record)| {
-            Some((job.made(at, record.history.latest(Op::AsyncError)?), 0))
-        });
-    let rows = describe::rows(job, errors);
+    let errors = job.pick_from_each(|record| record.history.latest(Op::AsyncError));
+    let rows = describe::rows(job, errors.map(|made| (made, 0)));
     (!rows.is_empty()).then(|| Section { heading: "the library has reported errors".into(), rows })
 }
 

@@ -18,6 +18,7 @@ use super::waits::{self, Turn, Wait};
 use super::{dead, describe};
 use crate::Rank;
 use crate::align::Job;
+use crate::model::concerns_a_message;
 use crate::report::phrases::{self, counted};
 use crate::report::{Finding, Section, sorted};
 
@@ -269,10 +270,7 @@ fn most_telling<'a>(job: &Job, of_rank: &[Edge<'a>], obstacles: &[Obstacle]) -> 
         of_rank.iter().all(|edge| targets(edge).len() == 1 && targets(edge) == targets(&kept[0]));
     let is_only_wait = of_rank.len() == 1;
     for edge in &mut kept {
-        let is_message = matches!(
-            edge.wait.made.call.call.op.kind(),
-            OpKind::Send | OpKind::Receive | OpKind::Probe
-        );
+        let is_message = concerns_a_message(edge.wait.made.call.call.op);
         let is_needed =
             cause(edge) != Cause::Perhaps && (is_only_wait || !edge.wait.is_one_of_several);
         edge.is_certain =

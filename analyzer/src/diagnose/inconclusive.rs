@@ -29,10 +29,7 @@ pub(super) fn report(case: &mut Case<'_>) {
     // Of ranks that were killed together, any that ended outside a call may have been the first. If
     // none did, any at all.
     if graph.edges.iter().all(|edge| !edge.wait.is_long(job)) && ended_together {
-        let killed = job
-            .ranks()
-            .filter(|(_, record)| record.summary.life == Life::Killed && !record.has_finished())
-            .map(|(rank, _)| rank);
+        let killed = job.ranks_where(Record::was_killed_at_work).into_iter();
         let (outside, inside): (Vec<Rank>, Vec<Rank>) =
             killed.partition(|&rank| graph.edges_from(rank).is_empty());
         finding.suspects = sorted(finding.suspects.into_iter().chain(if outside.is_empty() {
@@ -67,9 +64,8 @@ pub(super) fn report(case: &mut Case<'_>) {
 /// Why the job cannot be called healthy, and what to do about it.
 fn doubt(case: &Case<'_>) -> Option<(String, &'static str)> {
     let (job, graph) = (case.job, case.graph);
-    let ranks_where = |is_so: &dyn Fn(&Record) -> bool| -> Option<Vec<Rank>> {
-        Some(job.ranks().filter(|(_, record)| is_so(record)).map(|(rank, _)| rank).collect())
-            .filter(|ranks: &Vec<Rank>| !ranks.is_empty())
+    let any_where = |is_so: &dyn Fn(&Record) -> bool| {
+        Some(job.ranks_where(is_so)).filter(|ranks| !ranks.is_empty())
     };
     if job.is_dated() && job.records.iter().all(|record| record.history.len() == 0) {
         return Some((
@@ -78,7 +74,7 @@ fn doubt(case: &Case<'_>) -> Option<(String, &'static str)> {
         ));
     }
     // A job that has run to its end was not hung.
-    ranks_where(&|record| !record.has_finished())?;
+    any_where(&|record| !record.has_finished())?;
 
     let has_long_wait = |cause| {
         graph
@@ -107,7 +103,7 @@ fn doubt(case: &Case<'_>) -> Option<(String, &'static str)> {
         {
             return Some((summary, advice));
         }
-        return Some(match ranks_where(&|record| !record.has_ended()) {
+        return Some(match any_where(&|record| !record.has_ended()) {
             None => (
                 summary,
                 "The ranks ended too close together to tell a crash from a kill. The launcher's log may name the first.",
@@ -127,20 +123,18 @@ fn doubt(case: &Case<'_>) -> Option<(String, &'static str)> {
             "Look at the calls below, and at what their partners are doing.",
         ));
     }
-    if let Some(killed) =
-        ranks_where(&|record| record.summary.life == Life::Killed && !record.has_finished())
-    {
+    if let Some(killed) = any_where(&Record::was_killed_at_work) {
         let summary =
             format!("{} ended abruptly, with no sign of who was at fault", phrases::ranks(&killed));
         return Some((summary, "The launcher's log may name the rank that ended first."));
     }
-    if let Some(frozen) = ranks_where(&|record| record.summary.life == Life::Frozen) {
+    if let Some(frozen) = any_where(&|record| record.summary.life == Life::Frozen) {
         return Some((
             format!("the process of {} is stopped", phrases::ranks(&frozen)),
             "Resume it, or find what stopped it.",
         ));
     }
-    if let Some(unreliable) = ranks_where(&|record| record.summary.unreliable) {
+    if let Some(unreliable) = any_where(&|record| record.summary.unreliable) {
         return Some((
             format!("the record of {} is incomplete", phrases::ranks(&unreliable)),
             "Its standard error says why.",
@@ -150,7 +144,7 @@ fn doubt(case: &Case<'_>) -> Option<(String, &'static str)> {
         !record.has_finished()
             && waits::last_attempt(record).is_some_and(|call| call.state == State::Queued)
     };
-    ranks_where(&|record| is_unknown(record) && record.silence() >= record.timeout()).map(|_| {
+    any_where(&|record| is_unknown(record) && record.silence() >= record.timeout()).map(|_| {
         let summary = "all calls match, but the job is silent and it is unknown whether the devices finished them";
         (summary.into(), "If the job is not merely idle, look at the devices and the network.")
     })

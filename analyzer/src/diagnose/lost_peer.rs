@@ -13,9 +13,9 @@ const SLACK: Nanos = HEARTBEAT.as_nanos() as Nanos / 10;
 
 /// The ranks' last calls, where they failed.
 pub(super) fn failures(job: &Job) -> Vec<Made<'_>> {
-    let last = |at| Some(job.made(at, waits::last_attempt(&job.records[at])?));
-    let all = (0..job.records.len()).filter_map(last);
-    all.filter(|made| made.call.state == State::Failed).collect()
+    job.pick_from_each(waits::last_attempt)
+        .filter(|made| made.call.state == State::Failed)
+        .collect()
 }
 
 /// Says whether it has found something.
@@ -63,8 +63,7 @@ fn perhaps_lost(job: &Job, first: Made<'_>) -> Option<Vec<Rank>> {
     let lost = group.members.iter().filter(|member| {
         let record = &job.records[member.record];
         // A process that exits closes its connections well before it ends. A killed one does not.
-        let lived_on = record.summary.life == Life::Killed
-            && !record.has_finished()
+        let lived_on = record.was_killed_at_work()
             && job.is_later(job.end_of(member.record), failed_at(first), SLACK);
         peer.is_none_or(|peer| peer == **member)
             && record.has_ended()

@@ -9,6 +9,7 @@ use super::replay::Replay;
 use super::waits::{Turn, Wait};
 use crate::Rank;
 use crate::align::{Group, Job, Made, Member, Party};
+use crate::model::concerns_a_message;
 use crate::report::sorted;
 
 /// Why a call does not end, from the most telling to the least.
@@ -125,7 +126,7 @@ impl<'a> Obstacles<'a> {
             };
         }
         match call.call.op.kind() {
-            OpKind::Send | OpKind::Receive | OpKind::Probe => {
+            _ if concerns_a_message(call.call.op) => {
                 Key::Peer { group: group.index, position: call.call.peer }
             }
             OpKind::Creation => Key::Creation { group: group.index },

@@ -15,21 +15,19 @@ const PER_RANK: [&str; 9] =
 
 pub(super) fn of(job: &Job, findings: &[Finding]) -> Vec<String> {
     let has_failed = findings.iter().any(|finding| finding.verdict == Verdict::Failed);
-    let ranks_where = |is_so: &dyn Fn(&Record) -> bool| {
-        job.ranks().filter(|(_, record)| is_so(record)).map(|(rank, _)| rank).collect::<Vec<_>>()
-    };
+
     let on_ranks = [
         (job.unrecorded_ranks(), "left no readable record here"),
         (
-            ranks_where(&|record| record.summary.unreliable),
+            job.ranks_where(|record| record.summary.unreliable),
             "left an incomplete record, and went unjudged",
         ),
         (
-            ranks_where(&|record| record.summary.calls_dropped > 0),
+            job.ranks_where(|record| record.summary.calls_dropped > 0),
             "had too many pending calls to record them all",
         ),
         (
-            ranks_where(&|record| {
+            job.ranks_where(|record| {
                 !has_failed
                     && record
                         .history
@@ -39,7 +37,9 @@ pub(super) fn of(job: &Job, findings: &[Finding]) -> Vec<String> {
             "got an error from a call",
         ),
         (
-            ranks_where(&|record| !has_failed && record.history.latest(Op::AsyncError).is_some()),
+            job.ranks_where(|record| {
+                !has_failed && record.history.latest(Op::AsyncError).is_some()
+            }),
             "got an asynchronous error from the library",
         ),
     ];

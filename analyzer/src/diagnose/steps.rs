@@ -4,7 +4,7 @@ use crate::align::Job;
 use crate::report::{Finding, Section, phrases};
 
 pub(super) fn add_to(finding: &mut Finding, job: &Job) {
-    let step_of = |&rank| job.records[job.record_index(rank)?].history.marked_step;
+    let step_of = |&rank| job.record_of(rank)?.history.marked_step;
     let steps: Vec<u64> =
         finding.culprits.iter().map(step_of).collect::<Option<_>>().unwrap_or_default();
     let reached = match steps.iter().min().zip(steps.iter().max()) {

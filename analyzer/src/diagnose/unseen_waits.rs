@@ -19,7 +19,7 @@ const MIN_RATIO: Nanos = 4;
 /// Why `rank` may be waiting, as advice for the user.
 pub(super) fn doubt(case: &Case<'_>, rank: Rank) -> Option<&'static str> {
     let job = case.job;
-    if job.records[job.record_index(rank)?].replays_graphs() {
+    if job.record_of(rank)?.replays_graphs() {
         return Some(
             "Look at these ranks first. They replay captured graphs, so they may be waiting in a call that no tracer sees.",
         );

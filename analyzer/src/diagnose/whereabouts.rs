@@ -17,17 +17,17 @@ const GROUPS_SHOWN: usize = 4;
 /// The thread that does a rank's work: the maker of its last call, or else the main thread. One with
 /// Python frames comes first, since frameworks make calls from native threads of their own.
 pub(crate) fn leading_thread(job: &Job, rank: Rank) -> Option<&Thread> {
-    let threads = job.records[job.record_index(rank)?].current_threads();
+    let threads = job.record_of(rank)?.current_threads();
     let caller = describe::last_call(job, rank).map(|last| last.call.thread);
     threads.iter().min_by_key(|thread| (thread.doing.place.is_none(), Some(thread.id) != caller))
 }
 
 /// One rank in full: the user's own frame, what that is inside of, its callers, and other threads.
 pub(super) fn rows(job: &Job, rank: Rank) -> Vec<Row> {
-    let Some((leading, record)) = leading_thread(job, rank).zip(job.record_index(rank)) else {
+    let Some((leading, record)) = leading_thread(job, rank).zip(job.record_of(rank)) else {
         return Vec::new();
     };
-    let record = &job.records[record];
+
     let is_live = record.summary.life == Life::Running;
     let state = leading.doing.kernel_state();
     let Some(place) = &leading.doing.place else {

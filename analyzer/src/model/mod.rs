@@ -16,6 +16,11 @@ pub(crate) const SECOND: Nanos = 1_000_000_000;
 /// Histories round entries down to this, so a shorter overlap of two calls is none.
 pub(crate) const ENTRY_RESOLUTION: Nanos = 1000;
 
+/// Whether it sends, receives or looks for a message, and so has a peer and a tag.
+pub(crate) fn concerns_a_message(op: Op) -> bool {
+    matches!(op.kind(), OpKind::Send | OpKind::Receive | OpKind::Probe)
+}
+
 /// One process's latest record.
 pub(crate) struct Record {
     pub(crate) summary: Summary,
@@ -100,6 +105,10 @@ impl Record {
 
     pub(crate) fn has_ended(&self) -> bool {
         matches!(self.summary.life, Life::Exited(_) | Life::Killed)
+    }
+
+    pub(crate) fn was_killed_at_work(&self) -> bool {
+        self.summary.life == Life::Killed && !self.has_finished()
     }
 
     /// Whether its device runs calls that the trace does not hold, and may be waiting in one.

@@ -152,6 +152,9 @@ pub struct Place {
 }
 
 impl Report {
+    /// The headline of a report without findings.
+    pub const ALL_IS_WELL: &str = "the calls agree, and no rank is stuck";
+
     /// The gravest finding's verdict.
     pub fn verdict(&self) -> Verdict {
         self.findings.first().map_or(Verdict::Healthy, |finding| finding.verdict)
@@ -183,6 +186,20 @@ impl Report {
 }
 
 impl Finding {
+    /// Such as `Suspects: ranks 2-3. Confidence: low.`
+    pub fn certainty(&self) -> String {
+        let suspects = match self.suspects[..] {
+            [] => String::new(),
+            _ => format!("Suspects: {}. ", phrases::ranks(&self.suspects)),
+        };
+        format!("{suspects}Confidence: {}.", self.confidence)
+    }
+
+    /// Its culprits, or else its suspects.
+    pub(crate) fn named(&self) -> &[Rank] {
+        if self.culprits.is_empty() { &self.suspects } else { &self.culprits }
+    }
+
     pub(crate) fn new(verdict: Verdict, confidence: Confidence, summary: String) -> Finding {
         Finding {
             verdict,
@@ -196,6 +213,17 @@ impl Finding {
             evidence: Vec::new(),
             whereabouts: Vec::new(),
             advice: String::new(),
+        }
+    }
+}
+
+impl Row {
+    /// Its label, or else its ranks in at most about `width` columns.
+    pub fn who(&self, width: usize) -> String {
+        if self.label.is_empty() {
+            phrases::ranks_within(&self.ranks, width)
+        } else {
+            self.label.into()
         }
     }
 }

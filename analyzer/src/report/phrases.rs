@@ -33,6 +33,13 @@ pub fn ranks(ranks: &[Rank]) -> String {
     format!("{} {}", if ranks.len() == 1 { "rank" } else { "ranks" }, ranges(ranks))
 }
 
+/// Such as `ranks 0-3`, or their number if the list is wider than `width`.
+pub fn ranks_within(all: &[Rank], width: usize) -> String {
+    Some(ranks(all))
+        .filter(|listed| listed.len() <= width)
+        .unwrap_or_else(|| counted(all.len(), "rank"))
+}
+
 /// `one` if there is one item, else `many`.
 pub(crate) fn agreeing<'a, T>(items: &[T], one: &'a str, many: &'a str) -> &'a str {
     if items.len() == 1 { one } else { many }

@@ -70,7 +70,7 @@ pub(super) fn of(job: &Job) -> Lateness {
     let comparisons: FxHashMap<Kind, Comparison> =
         job.meetings.par_iter().flat_map_iter(|meeting| compare(job, meeting)).collect();
     let open = |rank| Account {
-        elsewhere: job.record_index(rank).map_or(0.0, |at| time_elsewhere(&job.records[at])),
+        elsewhere: job.record_of(rank).map_or(0.0, time_elsewhere),
         ..Account::default()
     };
     let mut accounts: Vec<Account> = (0..job.world_size()).into_par_iter().map(open).collect();

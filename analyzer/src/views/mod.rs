@@ -17,9 +17,9 @@ pub use waits::WaitNode;
 use crate::align::{Job, Made};
 use crate::diagnose::diagnose;
 use crate::diagnose::trail::Trail;
-use crate::model::{Record, Traced};
+use crate::model::Traced;
 use crate::report::{Place, Report, printable};
-use crate::{Input, NothingToAnalyze, Rank, load};
+use crate::{Input, NothingToAnalyze, load};
 
 /// One run and its diagnosis.
 pub struct Analysis {
@@ -55,10 +55,6 @@ impl Analysis {
     pub(crate) fn place_of(&self, made: Made<'_>) -> String {
         let place = self.job.records[made.record].place(made.call.site);
         place.map(|place| place_title(place)).unwrap_or_default()
-    }
-
-    pub(crate) fn record_of(&self, rank: Rank) -> Option<&Record> {
-        Some(&self.job.records[self.job.record_index(rank)?])
     }
 }
 

@@ -40,7 +40,7 @@ pub struct CallView {
 impl Analysis {
     /// `None` if the rank left no record.
     pub fn rank(&self, rank: Rank) -> Option<RankView> {
-        let record = self.record_of(rank)?;
+        let record = self.job.record_of(rank)?;
         let (history, process) = (&record.history, &record.summary.process);
         let on_host = history.pending().map(|(call, _)| call);
         let mut pending: Vec<usize> = on_host.chain(history.in_flight()).map(|it| it.at).collect();
@@ -79,7 +79,7 @@ impl Analysis {
 
     /// Words to follow `rank 5`.
     pub(super) fn standing(&self, rank: Rank) -> String {
-        let Some(record) = self.record_of(rank) else { return "left no record".into() };
+        let Some(record) = self.job.record_of(rank) else { return "left no record".into() };
         let silence = duration(record.silence());
         let is_inside = record.history.pending().any(|(call, _)| call.state == State::Entered);
         match record.summary.life {

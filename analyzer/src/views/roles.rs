@@ -41,9 +41,9 @@ pub struct Host {
 }
 
 pub(super) fn of(job: &Job, report: &Report, trail: &Trail) -> Vec<Role> {
-    let without_findings = |rank| match job.record_index(rank) {
+    let without_findings = |rank| match job.record_of(rank) {
         None => Role::Unrecorded,
-        Some(record) if job.records[record].summary.life == Life::Killed => Role::Killed,
+        Some(record) if record.summary.life == Life::Killed => Role::Killed,
         Some(_) => Role::Fine,
     };
     let mut roles: Vec<Role> = (0..job.world_size()).map(without_findings).collect();
@@ -97,6 +97,7 @@ impl Analysis {
 
     /// As the record has it, so not safe to print.
     pub(crate) fn host_name(&self, rank: Rank) -> Option<&str> {
-        Some(self.record_of(rank)?.summary.process.host.as_str()).filter(|name| !name.is_empty())
+        Some(self.job.record_of(rank)?.summary.process.host.as_str())
+            .filter(|name| !name.is_empty())
     }
 }

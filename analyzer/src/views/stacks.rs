@@ -42,7 +42,7 @@ enum Spot<'a> {
 impl Analysis {
     /// The stacks of a rank's threads and of its last call. The first says best where it is.
     pub fn stacks(&self, rank: Rank) -> Vec<Stack> {
-        let Some(record) = self.record_of(rank) else { return Vec::new() };
+        let Some(record) = self.job.record_of(rank) else { return Vec::new() };
         let when = if record.summary.life == Life::Running { "now" } else { "last seen" };
         let of_thread = |thread: &Thread| {
             let parts =

@@ -47,11 +47,7 @@ impl Analysis {
         let mut forest = Forest::new(self);
         let holdups = &self.trail.holdups;
         holdups.iter().filter(|it| it.is_mismatch).for_each(|it| forest.plant_holdup(it));
-        for finding in &self.report.findings {
-            let named =
-                if finding.culprits.is_empty() { &finding.suspects } else { &finding.culprits };
-            forest.plant_ranks(named);
-        }
+        self.report.findings.iter().for_each(|finding| forest.plant_ranks(finding.named()));
         holdups.iter().filter(|it| it.waits_for.is_empty()).for_each(|it| forest.plant_holdup(it));
         // What is left belongs to no finding, so no rank is made its root.
         holdups.iter().for_each(|holdup| forest.plant_holdup(holdup));

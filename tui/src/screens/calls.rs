@@ -85,7 +85,7 @@ impl Grid {
 
     fn item(&self, row: usize) -> Item {
         let (analysis, row) = (&self.subject.analysis, &self.lineup.rows[row]);
-        let who = Span::styled(look::who(&row.ranks, WHO_WIDTH - 1), BOLD);
+        let who = Span::styled(phrases::ranks_within(&row.ranks, WHO_WIDTH - 1), BOLD);
         let labels = [who, look::badge(row.role), Span::default(), Span::default()];
         let mut lines: Lines = labels.map(|label| look::fit([label], WHO_WIDTH).into()).into();
         let mut rule = "─".repeat(WHO_WIDTH);

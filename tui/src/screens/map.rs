@@ -106,7 +106,10 @@ impl Map<'_> {
         }
         let entries = ranks_of_role.into_iter().map(|(role, ranks)| {
             let (mark, name, style) = look::of_role(role);
-            Span::styled(format!("{mark} {name}: {}", look::who(&ranks, 16)), style.not_reversed())
+            Span::styled(
+                format!("{mark} {name}: {}", phrases::ranks_within(&ranks, 16)),
+                style.not_reversed(),
+            )
         });
         look::flow(Vec::new(), Span::default(), entries, "   ", self.width)
     }

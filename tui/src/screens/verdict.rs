@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use colltrace_analyzer::report::{Finding, Place, Row, Verdict, phrases};
+use colltrace_analyzer::report::{Finding, Place, Report, Verdict};
 use colltrace_analyzer::views::place_title;
 use ratatui::layout::Size;
 use ratatui::text::Span;
@@ -20,7 +20,7 @@ pub(crate) fn page(subject: &Arc<Subject>, size: Size) -> Page {
     let (report, width) = (&subject.analysis.report, usize::from(size.width));
     let mut items = Vec::new();
     if report.findings.is_empty() {
-        items.push(headline(Verdict::Healthy, "the calls agree, and no rank is stuck", width));
+        items.push(headline(Verdict::Healthy, Report::ALL_IS_WELL, width));
     }
     for (at, finding) in report.findings.iter().enumerate() {
         let item = headline(finding.verdict, &finding.summary, width)
@@ -56,7 +56,7 @@ fn headline(verdict: Verdict, summary: &str, width: usize) -> Item {
 
 fn body(finding: &Finding, width: usize) -> Vec<Item> {
     let rows = finding.evidence.iter().flat_map(|section| &section.rows);
-    let who_width = rows.map(|row| who(row).len()).max().unwrap_or(0);
+    let who_width = rows.map(|row| row.who(WHO_WIDTH).len()).max().unwrap_or(0);
     let mut items = Vec::new();
     for section in &finding.evidence {
         let ranks = section.rows.first().and_then(|row| row.ranks.first());
@@ -68,20 +68,12 @@ fn body(finding: &Finding, width: usize) -> Vec<Item> {
             let place = place.unwrap_or_default();
             let pieces =
                 [row.call.clone().into(), row.arguments.clone().into(), Span::styled(place, PLACE)];
-            let lead = vec![format!("    {:who_width$}  ", who(row)).into()];
+            let lead = vec![format!("    {:who_width$}  ", row.who(WHO_WIDTH)).into()];
             let indent = " ".repeat(who_width + 6).into();
             Item::of(look::flow(lead, indent, pieces, "  ", width)).opening(row.ranks.first())
         }));
     }
-    let suspects = match finding.suspects[..] {
-        [] => String::new(),
-        _ => format!("Suspects: {}. ", phrases::ranks(&finding.suspects)),
-    };
-    let advice = format!("{} {suspects}Confidence: {}.", finding.advice, finding.confidence);
+    let advice = format!("{} {}", finding.advice, finding.certainty());
     items.push(Item::of(look::wrap(2, advice.into(), width)).spaced());
     items
-}
-
-fn who(row: &Row) -> String {
-    if row.label.is_empty() { look::who(&row.ranks, WHO_WIDTH) } else { row.label.into() }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use colltrace_analyzer::report::phrases::duration;
+use colltrace_analyzer::report::phrases::{self, duration};
 use colltrace_analyzer::views::WaitNode;
 use ratatui::text::{Line, Span};
 
@@ -49,7 +49,10 @@ fn item(subject: &Subject, at: usize, open: &[bool], width: usize) -> Item {
     let when = |is_shown: bool, text: String| if is_shown { text } else { String::new() };
     let pieces = [
         Span::styled(when(node.depth > depth, format!("level {}", node.depth)), DIM),
-        Span::styled(when(!node.ranks.is_empty(), look::who(&node.ranks, WHO_WIDTH)), BOLD),
+        Span::styled(
+            when(!node.ranks.is_empty(), phrases::ranks_within(&node.ranks, WHO_WIDTH)),
+            BOLD,
+        ),
         look::badge(subject.analysis.gravest_role(&node.ranks)),
         node.text.clone().into(),
         node.age.map(|age| format!("for {}", duration(age))).unwrap_or_default().into(),

@@ -277,11 +277,7 @@ fn of_splits(job: &Job, pairs: &[BadPair<'_>]) -> Finding {
     finding
         .evidence
         .push(Section { heading, rows: describe::rows(job, involved.map(|made| (made, 0))) });
-    let named = phrases::ranks(if finding.culprits.is_empty() {
-        &finding.suspects
-    } else {
-        &finding.culprits
-    });
+    let named = phrases::ranks(finding.named());
     finding.advice = format!(
         "Check how the sizes of {named} are worked out: each rank must expect what the other sends."
     );
