@@ -9,8 +9,8 @@ use anyhow::Context;
 use colltrace_analyzer::report::Verdict;
 use colltrace_tui::Subject;
 
-use crate::input::{Paths, check_printed};
-use crate::{TROUBLE, text};
+use crate::input::Paths;
+use crate::{TROUBLE, check_printed, text};
 
 /// Say which rank hung the job, in which call, and why
 ///
@@ -41,11 +41,14 @@ pub(crate) fn run(Arguments { paths, text, json }: Arguments) -> anyhow::Result<
         std::mem::forget(analysis);
     }
     // After the screens too, so that the verdict stays in the terminal's history.
-    check_printed(if json {
-        writeln!(std::io::stdout(), "{}", report.to_json())
-    } else {
-        write!(anstream::stdout(), "{}", text::render(&report))
-    })?;
+    check_printed(
+        "the report",
+        if json {
+            writeln!(std::io::stdout(), "{}", report.to_json())
+        } else {
+            write!(anstream::stdout(), "{}", text::render(&report))
+        },
+    )?;
     Ok(ExitCode::from(match report.verdict() {
         Verdict::Healthy => 0,
         Verdict::Inconclusive => 3,

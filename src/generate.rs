@@ -6,6 +6,8 @@ use std::process::ExitCode;
 use clap::{CommandFactory, ValueEnum};
 use clap_complete::Shell;
 
+use crate::check_printed;
+
 /// Print the man page, the C header or a shell's completions
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -31,10 +33,8 @@ pub(crate) fn run(Arguments { file }: Arguments) -> anyhow::Result<ExitCode> {
         File::Header => text.extend(include_bytes!("../include/colltrace.h")),
         File::Man => man_page(command, &mut text)?,
     }
-    match io::stdout().write_all(&text) {
-        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => Err(cause.into()),
-        _ => Ok(ExitCode::SUCCESS),
-    }
+    check_printed("the file", io::stdout().write_all(&text))?;
+    Ok(ExitCode::SUCCESS)
 }
 
 /// One page, with a section for each subcommand.

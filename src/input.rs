@@ -1,10 +1,8 @@
 //! The paths that several commands read, and what they say when there is nothing in them.
 
-use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::Context;
 use colltrace_analyzer::{Analysis, Input, NothingToAnalyze};
 use colltrace_trace::places::{self, Places};
 
@@ -51,12 +49,4 @@ pub(crate) fn what_to_do(nothing: &NothingToAnalyze, input: &Input) -> String {
         "{nothing} in {}; start the job with `colltrace run -- COMMAND`, or name the folder that has its dumps",
         paths.join(", ")
     )
-}
-
-/// A reader that has seen enough is no error.
-pub(crate) fn check_printed(printed: io::Result<()>) -> anyhow::Result<()> {
-    match printed {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        printed => printed.context("cannot print the report"),
-    }
 }

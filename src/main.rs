@@ -16,9 +16,10 @@ mod stats;
 mod text;
 mod top;
 
-use std::io::Write;
+use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
+use anyhow::Context;
 use clap::{Parser, Subcommand};
 use colltrace_analyzer::report::printable;
 
@@ -68,5 +69,13 @@ fn main() -> ExitCode {
 
 /// Writes a line of our own to standard error. Paths and names in it may come from anywhere.
 fn say(message: impl std::fmt::Display) {
-    let _ = writeln!(std::io::stderr(), "colltrace: {}", printable(&message.to_string()));
+    let _ = writeln!(io::stderr(), "colltrace: {}", printable(&message.to_string()));
+}
+
+/// A reader that has seen enough is no error.
+fn check_printed(what: &str, printed: io::Result<()>) -> anyhow::Result<()> {
+    match printed {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        printed => printed.with_context(|| format!("cannot print {what}")),
+    }
 }

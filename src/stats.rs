@@ -3,8 +3,8 @@
 use std::io::{BufWriter, Write};
 use std::process::ExitCode;
 
-use crate::input::{Paths, check_printed};
-use crate::{TROUBLE, say};
+use crate::input::Paths;
+use crate::{TROUBLE, check_printed, say};
 
 /// Show the latency and bandwidth of each kind of call, and who is waited for
 ///
@@ -32,6 +32,6 @@ pub(crate) fn run(Arguments { paths, json, csv }: Arguments) -> anyhow::Result<E
     } else {
         out.write_all(colltrace_tui::stats_as_text(&stats).as_bytes())
     };
-    check_printed(printed.and_then(|()| out.flush()))?;
+    check_printed("the report", printed.and_then(|()| out.flush()))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -42,7 +42,7 @@ impl<W: Write> Sender<W> {
     }
 
     pub(super) fn remark(&mut self, text: &str) -> io::Result<()> {
-        writeln!(self.0, "remark {}", printable(text).replace('\n', " "))
+        writeln!(self.0, "remark {}", printable(text))
     }
 
     pub(super) fn end(mut self) -> io::Result<()> {

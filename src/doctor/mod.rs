@@ -12,12 +12,12 @@ mod trial;
 mod visibility;
 
 use std::ffi::OsString;
-use std::io::{ErrorKind, Write};
+use std::io::Write;
 use std::process::ExitCode;
 
-use anyhow::bail;
 use colltrace_recorder::settings;
 
+use crate::check_printed;
 use answer::Answer;
 use setup::Tracer;
 
@@ -49,13 +49,7 @@ pub(crate) fn run(Arguments { command }: Arguments) -> anyhow::Result<ExitCode> 
 
     let sections = [("Tracer", setup), ("Folders", folders), ("Libraries", libraries)];
     let text = answer::render(&sections);
-    match write!(anstream::stdout(), "{text}") {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            bail!("cannot print the answers: {error}")
-        }
-        _ => {
-            let has_a_no = sections.iter().flat_map(|(_, answers)| answers).any(Answer::is_no);
-            Ok(ExitCode::from(u8::from(has_a_no)))
-        }
-    }
+    check_printed("the answers", write!(anstream::stdout(), "{text}"))?;
+    let has_a_no = sections.iter().flat_map(|(_, answers)| answers).any(Answer::is_no);
+    Ok(ExitCode::from(u8::from(has_a_no)))
 }

@@ -6,19 +6,13 @@ use std::fs::{self, File};
 use std::io::BufReader;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
-use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use colltrace_trace::places::{self, Places};
-use colltrace_trace::ring::{FoundRing, local_rings};
-use colltrace_trace::{Library, Life, Summary, dump, orphans};
+use colltrace_trace::{Library, Summary, dump, places};
 use nix::unistd::Pid;
 
 use super::loader_log::{self, Program};
-use crate::run::{self, signals::Relay};
-
-/// A launcher may end a moment before the ranks that it has killed.
-const PATIENCE_FOR_RANKS: Duration = Duration::from_secs(2);
+use crate::run::{self, rings::Rings, signals::Relay};
 
 pub(super) struct Trial {
     /// The first word of the command.
@@ -45,7 +39,10 @@ pub(super) fn run(command: &[OsString]) -> anyhow::Result<Trial> {
         .pass_on_until_end(Pid::from_raw(child.id().cast_signed()))
         .context("cannot wait for the job")?;
 
-    save_rings(&id);
+    let rings = Rings::of_run(id);
+    rings.wait_for_ranks_to_end();
+    rings.save_the_living();
+    rings.save_the_dead();
     Ok(Trial {
         command: command[0].clone().into(),
         status,
@@ -53,25 +50,6 @@ pub(super) fn run(command: &[OsString]) -> anyhow::Result<Trial> {
             .with_context(|| format!("cannot read the logs in {}", logs.display()))?,
         recorded: libraries_of_each_process(&dumps),
     })
-}
-
-/// Turns into dumps the rings of processes that were killed, or are still there.
-fn save_rings(id: &str) {
-    let places = Places::from_environment();
-    let is_ours = |ring: &FoundRing| ring.process().is_some_and(|one| one.launch.run == id);
-    let alive = || {
-        let rings = local_rings(&places, None).filter_map(|(_, ring)| ring.ok());
-        rings.filter(|ring| is_ours(ring) && ring.life() != Life::Killed)
-    };
-    let start = Instant::now();
-    while alive().next().is_some() && start.elapsed() < PATIENCE_FOR_RANKS {
-        std::thread::sleep(Duration::from_millis(20));
-    }
-    let of_the_living = alive()
-        .filter_map(|ring| Some((ring.path().to_owned(), orphans::save(&ring, &places).err()?)));
-    for (ring, cause) in of_the_living.chain(orphans::rescue(&places, None, is_ours)) {
-        crate::say(format_args!("cannot save {}: {cause}", ring.display()));
-    }
 }
 
 fn libraries_of_each_process(dumps: &Path) -> Vec<Vec<Library>> {

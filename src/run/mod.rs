@@ -1,6 +1,7 @@
 //! `colltrace run`: the job under the preload, with its signals and exit status its own.
 
 pub(crate) mod preload;
+pub(crate) mod rings;
 pub(crate) mod signals;
 mod tree;
 mod watch;
@@ -14,9 +15,9 @@ use std::sync::mpsc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Context;
-use colltrace_analyzer::Input;
+
 use colltrace_trace::Settings;
-use colltrace_trace::places::{self, Places};
+use colltrace_trace::places;
 use nix::unistd::Pid;
 
 use crate::say;
@@ -75,16 +76,7 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     };
 
     // Watching touches the dump folder, which may hang. Signals must get through all the same.
-    let watch = Watch::new(
-        Input {
-            paths: vec![dir],
-            places: Places::from_environment(),
-            run: Some(id),
-            progress: Default::default(),
-        },
-        arguments.command[0].clone().into(),
-        arguments.kill_on_hang,
-    );
+    let watch = Watch::new(dir, id, arguments.command[0].clone().into(), arguments.kill_on_hang);
     let ((ended, job_has_ended), (done, watch_is_done)) = (mpsc::channel(), mpsc::channel());
     std::thread::spawn(move || done.send(watch.run(&job_has_ended)));
     let status = relay.pass_on_until_end(child).context("cannot wait for the job")?;

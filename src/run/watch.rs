@@ -9,9 +9,10 @@ use std::time::{Duration, Instant};
 
 use colltrace_analyzer::report::{Report, Verdict};
 use colltrace_analyzer::{Input, Rank, analyze};
-use colltrace_trace::ring::{FoundRing, local_rings};
+use colltrace_trace::places::Places;
 use colltrace_trace::{Life, Reason, dump, orphans};
 
+use super::rings::Rings;
 use super::tree;
 use crate::doctor::empty_trace;
 use crate::{say, text};
@@ -19,8 +20,6 @@ use crate::{say, text};
 const POLL: Duration = Duration::from_millis(250);
 /// The dump folder may be shared by thousands of hosts, so it is listed less often than the rings.
 const FOLDER_POLL: Duration = Duration::from_secs(2);
-/// A launcher may end a moment before the ranks that it has killed.
-const PATIENCE_FOR_RANKS: Duration = Duration::from_secs(2);
 
 pub(super) enum Outcome {
     LeftItAlone,
@@ -29,6 +28,7 @@ pub(super) enum Outcome {
 
 pub(super) struct Watch {
     input: Input,
+    rings: Rings,
     /// The first word of the job.
     command: PathBuf,
     kill_on_hang: bool,
@@ -40,9 +40,15 @@ pub(super) struct Watch {
 }
 
 impl Watch {
-    pub(super) fn new(input: Input, command: PathBuf, kill_on_hang: bool) -> Watch {
+    pub(super) fn new(dir: PathBuf, run: String, command: PathBuf, kill_on_hang: bool) -> Watch {
         Watch {
-            input,
+            input: Input {
+                paths: vec![dir],
+                places: Places::from_environment(),
+                run: Some(run.clone()),
+                progress: Default::default(),
+            },
+            rings: Rings::of_run(run),
             command,
             kill_on_hang,
             seen_stalls: HashSet::new(),
@@ -60,20 +66,15 @@ impl Watch {
             if self.has_new_stall() && self.show_if_hung() && self.kill_on_hang {
                 say("ending the job, as --kill-on-hang asks");
                 tree::kill_job();
-                self.save_rings();
+                self.rings.save_the_dead();
                 return Outcome::KilledTheJob;
             }
         };
         let has_failed = status.is_none_or(|status| !status.success());
         if has_failed {
-            let start = Instant::now();
-            while self.rings().any(|ring| ring.life() != Life::Killed)
-                && start.elapsed() < PATIENCE_FOR_RANKS
-            {
-                std::thread::sleep(Duration::from_millis(20));
-            }
+            self.rings.wait_for_ranks_to_end();
         }
-        self.save_rings();
+        self.rings.save_the_dead();
         match analyze(&self.input) {
             // A mismatch that finishes spoils results silently, so it is shown even after a success.
             Ok(report) if has_failed || report.verdict() == Verdict::Mismatch => self.show(&report),
@@ -88,7 +89,7 @@ impl Watch {
 
     fn has_new_stall(&mut self) -> bool {
         let in_rings =
-            self.rings().map(|ring| (ring.path().to_owned(), ring.areas().header.stalls()));
+            self.rings.all().map(|ring| (ring.path().to_owned(), ring.areas().header.stalls()));
         let mut stalls: Vec<(PathBuf, u64)> = in_rings.filter(|&(_, stalls)| stalls > 0).collect();
         // Ranks on other hosts show only in a shared dump folder.
         if Instant::now() >= self.next_folder_poll {
@@ -121,7 +122,7 @@ impl Watch {
         let Some(report) = report else { return false };
         self.show(&report);
         // Once it is killed, nothing else tells a frozen process from one that died when it froze.
-        for ring in self.rings().filter(|ring| ring.life() == Life::Frozen) {
+        for ring in self.rings.all().filter(|ring| ring.life() == Life::Frozen) {
             let _ = orphans::save(&ring, &self.input.places);
         }
         true
@@ -136,22 +137,6 @@ impl Watch {
                 shell_word(&self.input.paths[0].to_string_lossy())
             ));
         }
-    }
-
-    fn save_rings(&self) {
-        for (ring, cause) in orphans::rescue(&self.input.places, None, |ring| self.is_ours(ring)) {
-            say(format_args!("cannot save {}: {cause}", ring.display()));
-        }
-    }
-
-    fn rings(&self) -> impl Iterator<Item = FoundRing> {
-        local_rings(&self.input.places, None)
-            .filter_map(|(_, ring)| ring.ok())
-            .filter(|ring| self.is_ours(ring))
-    }
-
-    fn is_ours(&self, ring: &FoundRing) -> bool {
-        ring.process().is_some_and(|process| Some(process.launch.run) == self.input.run)
     }
 }
 
