@@ -41,14 +41,12 @@ pub(crate) fn run(Arguments { paths, text, json }: Arguments) -> anyhow::Result<
         std::mem::forget(analysis);
     }
     // After the screens too, so that the verdict stays in the terminal's history.
-    check_printed(
-        "the report",
-        if json {
-            writeln!(std::io::stdout(), "{}", report.to_json())
-        } else {
-            write!(anstream::stdout(), "{}", text::render(&report))
-        },
-    )?;
+    let printed = if json {
+        writeln!(std::io::stdout(), "{}", report.to_json())
+    } else {
+        write!(anstream::stdout(), "{}", text::render(&report))
+    };
+    check_printed("the report", printed)?;
     Ok(ExitCode::from(match report.verdict() {
         Verdict::Healthy => 0,
         Verdict::Inconclusive => 3,

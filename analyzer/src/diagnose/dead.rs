@@ -30,12 +30,12 @@ pub(super) fn died_suddenly(job: &Job, at: usize) -> bool {
         && !record.has_finished()
 }
 
-/// Makes a test of whether the maker of a call was still there well after some process had died suddenly.
+/// A test of whether a caller was still there well after some process had died suddenly.
 pub(super) fn follows_a_death(job: &Job) -> impl Fn(Made<'_>) -> bool {
     let mut deaths: Vec<usize> =
         (0..job.records.len()).filter(|&at| died_suddenly(job, at)).collect();
     deaths.sort_by_key(|&at| job.moment(job.end_of(at)));
-    // Times on one host are compared more closely, so its own first death may tell where the job's does not.
+    // Times on one host compare more closely, so its first death may tell where the job's does not.
     let first_on_host: FxHashMap<_, usize> =
         deaths.iter().rev().map(|&at| (job.clock_of(at), at)).collect();
     move |made| {

@@ -15,7 +15,6 @@ const PER_RANK: [&str; 9] =
 
 pub(super) fn of(job: &Job, findings: &[Finding]) -> Vec<String> {
     let has_failed = findings.iter().any(|finding| finding.verdict == Verdict::Failed);
-
     let on_ranks = [
         (job.unrecorded_ranks(), "left no readable record here"),
         (

@@ -27,7 +27,6 @@ pub(super) fn rows(job: &Job, rank: Rank) -> Vec<Row> {
     let Some((leading, record)) = leading_thread(job, rank).zip(job.record_of(rank)) else {
         return Vec::new();
     };
-
     let is_live = record.summary.life == Life::Running;
     let state = leading.doing.kernel_state();
     let Some(place) = &leading.doing.place else {

@@ -39,7 +39,6 @@ impl Analysis {
         let (report, trail) = diagnose(&job, warnings);
         Ok(Analysis {
             roles: roles::of(&job, &report, &trail),
-
             report: report.printable(),
             job,
             trail,
