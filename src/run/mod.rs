@@ -15,7 +15,6 @@ use std::sync::mpsc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Context;
-
 use colltrace_trace::Settings;
 use colltrace_trace::places;
 use nix::unistd::Pid;
