@@ -1,7 +1,5 @@
 //! The styles and shapes of text that all screens share. Colour only repeats what a word or mark says.
 
-use colltrace_analyzer::Rank;
-use colltrace_analyzer::report::phrases::{self, counted};
 use colltrace_analyzer::views::Role;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
@@ -36,13 +34,6 @@ pub(crate) fn badge(role: Role) -> Span<'static> {
     if role <= Role::Suspect { Span::styled(name, style) } else { Span::default() }
 }
 
-/// Such as `ranks 0-3`, or their number if the list is wider than `width`.
-pub(crate) fn who(ranks: &[Rank], width: usize) -> String {
-    Some(phrases::ranks(ranks))
-        .filter(|listed| listed.len() <= width)
-        .unwrap_or_else(|| counted(ranks.len(), "rank"))
-}
-
 /// `spans` padded or cut to exactly `width` columns.
 pub(crate) fn fit(
     spans: impl IntoIterator<Item = Span<'static>>,
@@ -54,7 +45,9 @@ pub(crate) fn fit(
         let mut room = width.saturating_sub(1);
         for span in &mut spans {
             let kept = span.content[..prefix_within(&span.content, room)].to_owned();
-            room = if kept.len() < span.content.len() { 0 } else { room - span.width() };
+            // An emoji can be wider than the sum of its characters.
+            room =
+                if kept.len() < span.content.len() { 0 } else { room.saturating_sub(span.width()) };
             span.content = kept.into();
         }
         spans.push(Span::styled("…", DIM));

@@ -2,12 +2,13 @@
 
 use colltrace_trace::ring::HEARTBEAT;
 use colltrace_trace::{CallFlags, Life, Nanos, State};
+use rustc_hash::FxHashMap;
 
 use super::graph::Node;
 use super::obstacles::Cause;
 use super::{Case, absent, describe, failed, lost_peer};
 use crate::Rank;
-use crate::align::Job;
+use crate::align::{Job, Made};
 use crate::report::phrases;
 use crate::report::{Confidence, Finding, Verdict};
 
@@ -29,6 +30,20 @@ pub(super) fn died_suddenly(job: &Job, at: usize) -> bool {
         && !record.has_finished()
 }
 
+/// A test of whether a caller was still there well after some process had died suddenly.
+pub(super) fn follows_a_death(job: &Job) -> impl Fn(Made<'_>) -> bool {
+    let mut deaths: Vec<usize> =
+        (0..job.records.len()).filter(|&at| died_suddenly(job, at)).collect();
+    deaths.sort_by_key(|&at| job.moment(job.end_of(at)));
+    // Times on one host compare more closely, so its first death may tell where the job's does not.
+    let first_on_host: FxHashMap<_, usize> =
+        deaths.iter().rev().map(|&at| (job.clock_of(at), at)).collect();
+    move |made| {
+        let nearby = first_on_host.get(&job.clock_of(made.record));
+        deaths.first().into_iter().chain(nearby).any(|&death| outlived(job, made.rank, death))
+    }
+}
+
 /// Whether a process has stopped doing its part of the calls that it made.
 pub(super) fn is_gone(job: &Job, record: usize) -> bool {
     job.records[record].summary.life == Life::Frozen
@@ -46,9 +61,8 @@ pub(super) fn report(case: &mut Case<'_>) {
     });
     let mut dead: Vec<(Rank, usize, Confidence)> = unexplained
         .filter_map(|(rank, _)| {
-            job.record_index(rank).and_then(|record| {
-                Some((rank, record, evidence_of_death(case, rank, record, has_timed_out)?))
-            })
+            let record = job.record_index(rank)?;
+            Some((rank, record, evidence_of_death(case, rank, record, has_timed_out)?))
         })
         .collect();
     let is_clear = dead.iter().any(|&(.., confidence)| confidence == Confidence::High);
@@ -145,7 +159,7 @@ fn evidence_of_death(
 fn finding(case: &Case<'_>, culprits: Vec<Rank>, confidence: Confidence) -> Finding {
     let (job, first) = (case.job, culprits[0]);
     let who = phrases::ranks(&culprits);
-    let life = job.record_index(first).map(|record| job.records[record].summary.life);
+    let life = job.record_of(first).map(|record| record.summary.life);
     let how = match life {
         Some(Life::Exited(status)) => format!("exited with status {status}"),
         _ => "died".into(),
@@ -161,7 +175,7 @@ fn finding(case: &Case<'_>, culprits: Vec<Rank>, confidence: Confidence) -> Find
 
 pub(super) fn advice(job: &Job, culprits: &[Rank]) -> String {
     let (who, first) = (phrases::ranks(culprits), culprits[0]);
-    let life = job.record_index(first).map(|record| job.records[record].summary.life);
+    let life = job.record_of(first).map(|record| record.summary.life);
     let last = describe::last_call(job, first);
     let moment =
         if last.is_some_and(|last| last.call.state == State::Entered) { "in" } else { "after" };

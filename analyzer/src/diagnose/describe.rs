@@ -1,4 +1,4 @@
-//! Calls, groups and ranks in words.
+//! Calls and ranks in words.
 
 use std::fmt::Write;
 
@@ -9,24 +9,13 @@ use rustc_hash::FxHashMap;
 
 use super::whereabouts;
 use crate::Rank;
-use crate::align::{Group, Job, Made};
-use crate::model::{Origin, Record};
+use crate::align::{Job, Made};
+use crate::model::{Origin, Record, concerns_a_message};
 use crate::report::phrases::{self, counted, duration};
 use crate::report::{Place, Row, Section, sorted};
 
 /// More rows than this under one heading are summed up.
 const MAX_ROWS: usize = 4;
-
-/// Such as `tp {4-5}`.
-pub(crate) fn group(group: &Group) -> String {
-    let known = group.known_ranks();
-    let name = if group.name.is_empty() { "group" } else { &group.name };
-    let name = if group.ordinal > 1 { &format!("{name} ({})", group.ordinal) } else { name };
-    match (group.size as usize).saturating_sub(known.len()) {
-        0 => format!("{name} {{{}}}", phrases::ranges(&known)),
-        unknown => format!("{name} {{{} and {unknown} unknown}}", phrases::ranges(&known)),
-    }
-}
 
 pub(crate) fn op(call: &Call) -> String {
     let prefix = if call.flags.contains(CallFlags::NONBLOCKING) { "non-blocking " } else { "" };
@@ -34,14 +23,14 @@ pub(crate) fn op(call: &Call) -> String {
 }
 
 /// Such as `all_reduce #412 on tp {4-5}` or `recv #3 from rank 2 on world {0-7}`.
-pub(super) fn call(job: &Job, made: Made<'_>) -> String {
+pub(crate) fn call(job: &Job, made: Made<'_>) -> String {
     match job.seat(made.record, made.call.comm) {
-        Some((seat, _)) => format!("{} on {}", call_without_group(job, made), group(seat)),
+        Some((group, _)) => format!("{} on {}", call_without_group(job, made), group.title()),
         None => call_without_group(job, made),
     }
 }
 
-pub(crate) fn call_without_group(job: &Job, made: Made<'_>) -> String {
+fn call_without_group(job: &Job, made: Made<'_>) -> String {
     let (call, seat) = (&made.call.call, job.seat(made.record, made.call.comm));
     let mut text = op(call);
     if is_numbered(job, made) {
@@ -77,13 +66,13 @@ pub(super) fn message(job: &Job, made: Made<'_>, preposition: &str) -> String {
     };
     let on = job
         .seat(made.record, made.call.comm)
-        .map_or(String::new(), |(seat, _)| format!(" on {}", group(seat)));
+        .map_or(String::new(), |(group, _)| format!(" on {}", group.title()));
     format!("{message} {preposition} rank {}{on}", made.rank)
 }
 
 /// Such as `f32 x 4096, sum`.
 pub(crate) fn arguments(call: &Call) -> String {
-    let is_message = matches!(call.op.kind(), OpKind::Send | OpKind::Receive | OpKind::Probe);
+    let is_message = concerns_a_message(call.op);
     // A negative count is a mistake that is worth seeing as it was made.
     let count = call.count.cast_signed();
     let data = match call.dtype {

@@ -40,7 +40,7 @@ pub struct CallView {
 impl Analysis {
     /// `None` if the rank left no record.
     pub fn rank(&self, rank: Rank) -> Option<RankView> {
-        let record = self.record_of(rank)?;
+        let record = self.job.record_of(rank)?;
         let (history, process) = (&record.history, &record.summary.process);
         let on_host = history.pending().map(|(call, _)| call);
         let mut pending: Vec<usize> = on_host.chain(history.in_flight()).map(|it| it.at).collect();
@@ -69,7 +69,7 @@ impl Analysis {
         let error = (made.call.result != 0).then(|| format!("error {}", made.call.result));
         let arguments = Some(describe::arguments(&made.call.call)).filter(|it| !it.is_empty());
         Some(CallView {
-            call: self.call_title(made),
+            call: describe::call(&self.job, made),
             arguments: arguments.into_iter().chain(error).collect::<Vec<_>>().join(", "),
             place: self.place_of(made),
             state: progress(made.call),
@@ -79,7 +79,7 @@ impl Analysis {
 
     /// Words to follow `rank 5`.
     pub(super) fn standing(&self, rank: Rank) -> String {
-        let Some(record) = self.record_of(rank) else { return "left no record".into() };
+        let Some(record) = self.job.record_of(rank) else { return "left no record".into() };
         let silence = duration(record.silence());
         let is_inside = record.history.pending().any(|(call, _)| call.state == State::Entered);
         match record.summary.life {

@@ -7,7 +7,7 @@ use super::{Analysis, place_title};
 use crate::Rank;
 use crate::diagnose::describe;
 use crate::diagnose::trail::{Holdup, Waiter};
-use crate::report::{printable, sorted};
+use crate::report::sorted;
 
 /// A cause, or ranks that wait for the node above them.
 #[derive(Clone, Default)]
@@ -47,11 +47,7 @@ impl Analysis {
         let mut forest = Forest::new(self);
         let holdups = &self.trail.holdups;
         holdups.iter().filter(|it| it.is_mismatch).for_each(|it| forest.plant_holdup(it));
-        for finding in &self.report.findings {
-            let named =
-                if finding.culprits.is_empty() { &finding.suspects } else { &finding.culprits };
-            forest.plant_ranks(named);
-        }
+        self.report.findings.iter().for_each(|finding| forest.plant_ranks(finding.named()));
         holdups.iter().filter(|it| it.waits_for.is_empty()).for_each(|it| forest.plant_holdup(it));
         // What is left belongs to no finding, so no rank is made its root.
         holdups.iter().for_each(|holdup| forest.plant_holdup(holdup));
@@ -132,7 +128,7 @@ impl<'a> Forest<'a> {
             let node = WaitNode {
                 depth: self.nodes[parent].0.depth + 1,
                 is_last: false,
-                text: printable(&row.call),
+                text: row.call,
                 arguments: row.arguments,
                 place: row.place.as_ref().map(place_title).unwrap_or_default(),
                 age: own.map(|waiter| waiter.age).max().filter(|_| job.is_dated()),
