@@ -20,7 +20,8 @@ const EMBEDDED: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libcolltrace.s
 pub(crate) struct Arguments {}
 
 pub(crate) fn run(Arguments {}: Arguments) -> anyhow::Result<ExitCode> {
-    io::stdout().write_all(&[find()?.as_os_str().as_bytes(), b"\n"].concat())?;
+    let line = [find()?.as_os_str().as_bytes(), b"\n"].concat();
+    crate::check_printed("the path", io::stdout().write_all(&line))?;
     Ok(ExitCode::SUCCESS)
 }
 

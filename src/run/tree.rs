@@ -52,6 +52,9 @@ fn live_parent_of(process: Pid) -> Option<Pid> {
     // The name before these fields may hold anything, brackets too.
     let stat = String::from_utf8_lossy(&stat);
     let mut fields = stat.rsplit_once(')')?.1.split_whitespace();
-    fields.next().filter(|&state| state != "Z")?;
+    // A process whose main thread has left shows as a zombie while its other threads run.
+    let has_other_threads =
+        || fs::read_dir(format!("/proc/{process}/task")).is_ok_and(|all| all.count() > 1);
+    fields.next().filter(|&state| state != "Z" || has_other_threads())?;
     fields.next()?.parse().ok().map(Pid::from_raw)
 }

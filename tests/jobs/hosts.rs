@@ -4,12 +4,11 @@ use std::io::{Read, Write};
 use std::net::TcpListener;
 use std::process::Command;
 
-use colltrace_trace::{Nanos, Reason, Summary};
+use colltrace_trace::{MILLISECOND, Nanos, Reason, Summary};
 
 use crate::support::{Analysis, Ended, Job, Sandbox, Trace, build, wait_for, wait_until};
 
 const RANK: &str = "tests/programs/hosts/rank.c";
-const MILLISECOND: Nanos = 1_000_000;
 
 fn summaries(sandbox: &Sandbox, folder: &str, ending: &str) -> Vec<Summary> {
     sandbox.files(folder, ending).iter().map(|path| Trace::read(path).summary).collect()

@@ -107,6 +107,8 @@ impl Folder {
         write: impl FnOnce(&mut File) -> io::Result<()>,
     ) -> io::Result<()> {
         let unfinished = format!(".{name}.{}.new", std::process::id());
+        // In a restarted container, a process that was killed here had our id.
+        self.remove(&unfinished);
         let mut file = self.create_file(&unfinished)?;
         write(&mut file)
             // A network file system may report a full disk only on closing.

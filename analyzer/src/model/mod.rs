@@ -4,6 +4,7 @@ mod history;
 
 use std::sync::Arc;
 
+pub(crate) use colltrace_trace::SECOND;
 use colltrace_trace::{
     CommFlags, CommState, Life, Nanos, Op, OpKind, Serial, SiteId, State, Summary,
 };
@@ -12,7 +13,6 @@ pub(crate) use history::{History, HistoryBuilder, Lane, ShapeId, Traced};
 use crate::Rank;
 use crate::report::{Place, Thread};
 
-pub(crate) const SECOND: Nanos = 1_000_000_000;
 /// Histories round entries down to this, so a shorter overlap of two calls is none.
 pub(crate) const ENTRY_RESOLUTION: Nanos = 1000;
 

@@ -3,9 +3,8 @@
 use std::path::Path;
 
 use colltrace_trace::*;
+pub use colltrace_trace::{MILLISECOND, SECOND};
 
-pub const MILLISECOND: Nanos = 1_000_000;
-pub const SECOND: Nanos = 1000 * MILLISECOND;
 /// Longer than the timeout.
 pub const AGES: Nanos = 400 * SECOND;
 

@@ -30,7 +30,8 @@ impl Interpreter {
         // An ending interpreter frees the states of daemon threads under them, but never their frames.
         // It raises its flag first, so a pointer is good if the flag is still down after it was read.
         let checked = |pointer: usize| (pointer != 0 && !self.is_ending()).then_some(pointer);
-        // SAFETY: each address is a field of a structure that `checked` has just found to be alive.
+        // SAFETY: each address is a field of a structure that was alive a moment ago. Should the
+        // interpreter have freed it since, it is small and so still mapped, and `checked` drops the value.
         let load = |address: usize| unsafe { (*(address as *const AtomicUsize)).load(Acquire) };
         // SAFETY: it only reads a thread-specific value, and may be called at any time.
         let state = checked(unsafe { (self.this_thread)() })?;
