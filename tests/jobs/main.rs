@@ -1,4 +1,4 @@
-//! Whole jobs, through the release build of the command and the library.
+//! Whole jobs, through the command and the library.
 //!
 //! They need what `scripts/test` installs, and fail without it.
 

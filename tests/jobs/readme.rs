@@ -44,16 +44,8 @@ fn each_command_works_and_the_report_is_the_one_shown() {
 fn the_demo_diagnoses_its_job() {
     assert!(readme().contains("$ scripts/demo"));
     let sandbox = Sandbox::new();
-    build::command();
     let mut demo = sandbox.bare(build::repository().join("scripts/demo"));
-    let bears_on_the_build = |name: &str| {
-        ["CARGO_HOME", "CARGO_TARGET_DIR", "CARGO_PROFILE_", "RUST"]
-            .iter()
-            .any(|it| name.starts_with(it))
-    };
-    let ended = sandbox
-        .run(demo.envs(std::env::vars().filter(|(name, _)| bears_on_the_build(name))))
-        .succeeded();
+    let ended = sandbox.run(demo.arg(build::command())).succeeded();
     let shown = ["HANG  rank 2 never called all_reduce #6 on tp {2-3}", "hang.c:"];
     assert!(
         ended.stdout.contains("simulator") && shown.iter().all(|it| ended.stderr.contains(it)),

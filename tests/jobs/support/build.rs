@@ -13,20 +13,30 @@ fn target() -> &'static Path {
     Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap()
 }
 
-fn release() -> &'static Path {
-    static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
-        succeed(cargo_build().arg("--release"));
-        target().join("release")
+/// The library as it is released, beside the command as `cargo test` has built it: optimizing that
+/// takes longer than all the tests.
+fn installed() -> &'static Path {
+    static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
+        succeed(cargo_build().args(["--release", "--package", "colltrace-ffi"]));
+        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("bin");
+        let _ = std::fs::remove_dir_all(&folder);
+        std::fs::create_dir_all(&folder).unwrap();
+        for file in
+            [env!("CARGO_BIN_EXE_colltrace").into(), target().join("release/libcolltrace.so")]
+        {
+            std::fs::hard_link(&file, folder.join(file.file_name().unwrap())).unwrap();
+        }
+        folder
     });
-    &BUILT
+    &FOLDER
 }
 
 pub fn command() -> PathBuf {
-    release().join("colltrace")
+    installed().join("colltrace")
 }
 
 pub fn library() -> PathBuf {
-    release().join("libcolltrace.so")
+    installed().join("libcolltrace.so")
 }
 
 /// A build of the library that can be made to panic.
