@@ -1,5 +1,6 @@
 /* Prints this process's resident memory in KiB after each of several stages of work, and last its
- * peak. Run with and without the preload, the difference is the tracer's. */
+ * peak: all of it, and then without the code that processes share. Run with and without the
+ * preload, the difference is the tracer's. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,14 +8,22 @@
 
 #include "simulator.h"
 
-static void report(const char *stage, const char *field)
+static long kib(const char *field)
 {
     char line[256];
+    long found = 0;
     FILE *status = fopen("/proc/self/status", "r");
     while (fgets(line, sizeof line, status))
         if (!strncmp(line, field, strlen(field)))
-            printf("%s\t%ld\n", stage, atol(line + strlen(field)));
+            found = atol(line + strlen(field));
     fclose(status);
+    return found;
+}
+
+static void report(const char *stage, const char *field)
+{
+    long all = kib(field);
+    printf("%s\t%ld\t%ld\n", stage, all, all - kib("RssFile:"));
 }
 
 static void work(long communicators, long calls_on_each)
