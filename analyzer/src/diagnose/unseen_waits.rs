@@ -3,7 +3,7 @@
 //! Without markers, a host that has stopped looks the same whether it is stuck in its own code or
 //! behind a call that all have made and that does not finish.
 
-use colltrace_trace::{Nanos, State};
+use colltrace_trace::{Nanos, OpKind, State};
 
 use super::{Case, describe};
 use crate::Rank;
@@ -34,7 +34,9 @@ pub(super) fn doubt(case: &Case<'_>, rank: Rank) -> Option<&'static str> {
         case.graph.edges_from(made.rank).is_empty()
             && last_unseen_call(job, made.rank).is_some_and(|last| last.call.at == made.call.at)
     };
-    let own_pause = usual_pause_after(job, last);
+    // The two ends of a message run different code, so their pauses differ anyway.
+    let own_pause =
+        usual_pause_after(job, last).filter(|_| last.call.call.op.kind() == OpKind::Collective);
     let goes_straight_on = |made| {
         let pauses = own_pause.zip(usual_pause_after(job, made));
         pauses.is_some_and(|(own, theirs)| {

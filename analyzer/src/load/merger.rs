@@ -18,6 +18,11 @@ impl<'a> Merger<'a> {
         Merger { history, summary, pending, held_up: Vec::new() }
     }
 
+    /// Spares the history its growing. Call it before the first event.
+    pub(super) fn expect_about(&mut self, calls: usize) {
+        self.history = HistoryBuilder::with_capacity(calls);
+    }
+
     #[inline(always)]
     pub(super) fn push(&mut self, event: Event) {
         while self.pending.first().is_some_and(|pending| pending.index < event.index) {

@@ -14,12 +14,14 @@ use super::stacks::{Pool, PooledSample};
 use super::{Input, Progress, about};
 use crate::model::{History, Origin, Record};
 
+/// A little less than a row of a dump usually takes.
+const BYTES_PER_CALL: usize = 20;
+
 /// One file's view of one process. Its calls are read only if they turn out to be needed.
 pub(super) struct Source {
     pub(super) path: PathBuf,
     pub(super) summary: Summary,
-    /// Read already if the file cannot be read again, with what went wrong.
-    calls: Option<(History, Option<ReadError>)>,
+    calls: Calls,
     sample: Option<PooledSample>,
 }
 
@@ -28,6 +30,13 @@ impl Source {
     pub(super) fn share_stacks(&mut self, pool: &mut Pool) {
         self.sample = pool.adopt(&mut self.summary);
     }
+}
+
+enum Calls {
+    /// The file can be read again, and they start at this byte.
+    At(usize),
+    /// With what went wrong.
+    Read(Box<(History, Option<ReadError>)>),
 }
 
 /// Whether a process's dumps were meant for one of the folders that the user named.
@@ -44,7 +53,10 @@ pub(super) fn local_rings(input: &Input) -> Vec<Source> {
 }
 
 pub(super) fn open_dump(path: &Path, input: impl Read) -> Result<Source, ReadError> {
-    Ok(Source { path: path.to_owned(), summary: dump::read(input)?.0, calls: None, sample: None })
+    let mut counted = input.take(u64::MAX);
+    let summary = dump::read(&mut counted)?.0;
+    let calls = Calls::At((u64::MAX - counted.limit()) as usize);
+    Ok(Source { path: path.to_owned(), summary, calls, sample: None })
 }
 
 pub(super) fn read_ring(ring: &FoundRing) -> Result<Source, ReadError> {
@@ -61,7 +73,7 @@ pub(super) fn read_in_memory(path: &Path, bytes: &[u8]) -> Result<Source, ReadEr
     let problem = events.for_each(|event| history.push(event)).err();
     Ok(Source {
         path: path.to_owned(),
-        calls: Some((history.finish(), problem)),
+        calls: Calls::Read(Box::new((history.finish(), problem))),
         summary,
         sample: None,
     })
@@ -73,7 +85,7 @@ fn read_areas(path: &Path, areas: &Areas<'_>, life: Life) -> Result<Source, Read
     snapshot.settled_events().for_each(|event| history.push(event));
     Ok(Source {
         path: path.to_owned(),
-        calls: Some((history.finish(), None)),
+        calls: Calls::Read(Box::new((history.finish(), None))),
         summary: snapshot.summary,
         sample: None,
     })
@@ -108,11 +120,21 @@ pub(super) fn into_records(
     progress.total.fetch_add(sources.len(), Relaxed);
     let samples = sources.iter_mut().map(|source| source.sample.take()).collect();
     let complete = |Source { path, mut summary, calls, .. }| {
-        let read_again =
-            || read_in_memory(&path, &std::fs::read(&path)?)?.calls.ok_or(ReadError::Foreign);
-        let (history, problem) = calls
-            .map_or_else(read_again, Ok)
-            .unwrap_or_else(|cause| (Merger::new(&summary).finish(), Some(cause)));
+        let (history, problem) = match calls {
+            Calls::Read(read) => *read,
+            Calls::At(start) => {
+                let mut history = Merger::new(&summary);
+                let read = std::fs::read(&path).map_err(ReadError::from).and_then(|bytes| {
+                    let rest = bytes.get(start..).unwrap_or_default();
+                    history.expect_about(rest.len() / BYTES_PER_CALL);
+                    dump::Events::in_rest(rest).for_each(
+                        #[inline(always)]
+                        |event| history.push(event),
+                    )
+                });
+                (history.finish(), read.err())
+            }
+        };
         // Without its last calls, a rank that waits on its device would look idle.
         summary.unreliable |= problem.is_some();
         progress.done.fetch_add(1, Relaxed);

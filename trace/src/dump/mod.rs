@@ -69,7 +69,12 @@ pub fn read<R: Read>(mut input: R) -> Result<(Summary, Events<R>), ReadError> {
     }
 }
 
-impl Events<&[u8]> {
+impl<'a> Events<&'a [u8]> {
+    /// For a dump whose summary has been read before, and ended where `rest` begins.
+    pub fn in_rest(rest: &'a [u8]) -> Self {
+        Events { input: rest }
+    }
+
     /// Hands over each settled call, oldest first. Those before a damaged place still arrive.
     pub fn for_each(mut self, mut visit: impl FnMut(Event)) -> Result<(), ReadError> {
         while Block::unpack(&mut self.input, &mut visit)? {}

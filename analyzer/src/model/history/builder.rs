@@ -50,14 +50,12 @@ impl HistoryBuilder {
         };
         // A job repeats itself, so the shapes that came next before spare most lookups.
         let previous = self.history.steps.last().map(|step| step.shape as usize);
-        let guess = previous.and_then(|previous| {
-            self.successors[previous]
-                .into_iter()
-                .find(|&guess| self.history.shapes[guess as usize].0 == shape)
-        });
-        let shape = guess
-            .or_else(|| self.shape_indexes.get(&shape).copied())
-            .unwrap_or_else(|| self.add_shape(shape));
+        let shapes = &self.history.shapes;
+        let shape = match previous.map(|previous| self.successors[previous]) {
+            Some([latest, _]) if shapes[latest as usize].0 == shape => latest,
+            Some([_, earlier]) if shapes[earlier as usize].0 == shape => earlier,
+            _ => self.shape_indexes.get(&shape).copied().unwrap_or_else(|| self.add_shape(shape)),
+        };
         if let Some(successors) = previous.map(|previous| &mut self.successors[previous])
             && successors[0] != shape
         {
