@@ -96,9 +96,9 @@ pub(crate) struct Even {
     pub(crate) peer: c_int,
 }
 
-/// Traces operation number `OP`. Each wrapper has its own copy of the path without markers, with
-/// its constants folded in: a shared one costs a fifth more.
-#[inline(always)]
+/// Traces operation number `OP`. Each has its own copy of the path without markers, with its
+/// constants folded in, which the vendors share.
+#[inline(never)]
 pub(crate) fn launch_even<const OP: u8>(
     intercepted: Intercepted<'_>,
     family: &'static Family,
