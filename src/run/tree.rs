@@ -17,6 +17,12 @@ pub(super) fn adopt_orphans() {
 
 /// Asks the whole job to end, and then makes it.
 pub(super) fn kill_job() {
+    // A launcher would resume a stopped rank to end it, and its next call would spoil the evidence.
+    for stopped in
+        descendants().into_iter().filter(|&it| status_of(it).is_some_and(|it| it.0 == 'T'))
+    {
+        let _ = kill(stopped, Signal::SIGKILL);
+    }
     for (signal, patience) in [(Signal::SIGTERM, GRACE), (Signal::SIGKILL, GRACE)] {
         for process in descendants() {
             let _ = kill(process, signal);
@@ -48,13 +54,18 @@ fn descendants() -> Vec<Pid> {
 
 /// The parent of a process, unless that process has ended.
 fn live_parent_of(process: Pid) -> Option<Pid> {
+    // A process whose main thread has left shows as a zombie while its other threads run.
+    let has_other_threads =
+        || fs::read_dir(format!("/proc/{process}/task")).is_ok_and(|all| all.count() > 1);
+    let (state, parent) = status_of(process)?;
+    (state != 'Z' || has_other_threads()).then_some(parent)
+}
+
+/// The kernel's letter for a process's state, and its parent.
+fn status_of(process: Pid) -> Option<(char, Pid)> {
     let stat = fs::read(format!("/proc/{process}/stat")).ok()?;
     // The name before these fields may hold anything, brackets too.
     let stat = String::from_utf8_lossy(&stat);
     let mut fields = stat.rsplit_once(')')?.1.split_whitespace();
-    // A process whose main thread has left shows as a zombie while its other threads run.
-    let has_other_threads =
-        || fs::read_dir(format!("/proc/{process}/task")).is_ok_and(|all| all.count() > 1);
-    fields.next().filter(|&state| state != "Z" || has_other_threads())?;
-    fields.next()?.parse().ok().map(Pid::from_raw)
+    Some((fields.next()?.chars().next()?, Pid::from_raw(fields.next()?.parse().ok()?)))
 }
