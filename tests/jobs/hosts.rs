@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::net::TcpListener;
 use std::process::Command;
 
-use colltrace_trace::{MILLISECOND, Nanos, Reason, Summary};
+use colltrace_trace::{MILLISECOND, Reason, Summary};
 
 use crate::support::{Analysis, Ended, Job, Sandbox, Trace, build, wait_for, wait_until};
 
