@@ -73,7 +73,7 @@ def work(case: str, rank: int, ranks: int, device: str) -> None:
                 dist.all_reduce(small, dist.ReduceOp.MAX)
             best = min(best, (time.perf_counter() - start) / 100)
             synchronize()
-        print(f"seconds={best}")
+        print(f" seconds={best} ")
     synchronize()
     if not bool((data == expected).all()):
         sys.exit(f"rank {rank} got a wrong result")
