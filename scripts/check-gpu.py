@@ -96,7 +96,7 @@ class Job:
     ranks: list[subprocess.Popen[str]]
 
     def ask(self, command: str) -> Any:
-        words = [self.colltrace, command, "--json", self.folder]
+        words = [self.colltrace, command, "--json", f"{self.folder}/dumps"]
         answer = subprocess.run(words, capture_output=True, check=False).stdout
         return json.loads(answer or "{}")
 
@@ -151,7 +151,7 @@ class Check:
                 )
                 settings["LD_PRELOAD"] = library.strip()
                 settings |= {
-                    "COLLTRACE_DIR": folder,
+                    "COLLTRACE_DIR": f"{folder}/dumps",
                     "COLLTRACE_DEVICE_MARKERS": markers,
                 }
             job = Job(self.colltrace, folder, [])
