@@ -73,7 +73,7 @@ fn memory_and_files_stay_flat_and_every_dump_opens() {
         seen.len()
     );
     assert!(last.last().unwrap().index > calls && seen.len() > 3 && ended.stderr.is_empty());
-    // The allocator keeps the most that any dump has needed. The smallest leak per communicator would be more.
+    // The allocator keeps the most that any dump has needed. At full size, a leak per communicator is more.
     assert!(kib < kib_before + 1024 && files <= files_before, "{figures:?}");
 }
 

@@ -37,7 +37,7 @@ pub(crate) struct Numbers {
 }
 
 /// Functions that take a ready communicator and an `int` to fill.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(crate) struct Queries {
     pub(crate) rank: Option<&'static CStr>,
     pub(crate) size: Option<&'static CStr>,
