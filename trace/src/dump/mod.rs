@@ -6,8 +6,9 @@ mod block;
 mod save;
 mod scalars;
 
-use std::io::{self, Read, Write};
+use std::io::{self, BufWriter, Read, Write};
 
+use rmp_serde::encode;
 use serde::de::DeserializeOwned;
 
 pub use save::{SUFFIX, Saved, save};
@@ -28,26 +29,30 @@ pub fn has_magic(start: &[u8]) -> bool {
 
 /// Writes a whole dump, holding only one block of events at a time.
 pub fn write(
-    out: &mut impl Write,
+    out: &mut dyn Write,
     summary: &Summary,
     events: impl Iterator<Item = Event>,
 ) -> io::Result<()> {
+    let mut out = BufWriter::new(out);
     out.write_all(MAGIC)?;
-    out.write_all(&encoded(rmp_serde::to_vec(&FORMAT))?)?;
-    out.write_all(&encoded(rmp_serde::to_vec_named(summary))?)?;
+    encode::write(&mut out, &FORMAT).map_err(cause)?;
+    encode::write_named(&mut out, summary).map_err(cause)?;
     let mut events = events.fuse();
     loop {
         let block = Block::pack(&mut events);
-        out.write_all(&encoded(rmp_serde::to_vec(&block))?)?;
+        encode::write(&mut out, &block).map_err(cause)?;
         if block.is_none() {
-            return Ok(());
+            return out.flush();
         }
     }
 }
 
-/// Encoding into memory first keeps a write error's own cause, which the encoder would bury.
-fn encoded(result: Result<Vec<u8>, rmp_serde::encode::Error>) -> io::Result<Vec<u8>> {
-    result.map_err(io::Error::other)
+/// The encoder's own message would bury that of a failed write.
+fn cause(error: encode::Error) -> io::Error {
+    match error {
+        encode::Error::InvalidValueWrite(failed) => failed.into(),
+        other => io::Error::other(other),
+    }
 }
 
 /// The part of a dump that follows its summary.
@@ -158,6 +163,16 @@ mod tests {
         let (_, bytes) = example(20);
         for length in 0..bytes.len() {
             assert!(read_all(&bytes[..length]).is_err(), "cut at {length}");
+        }
+    }
+
+    #[test]
+    fn a_failed_write_keeps_its_cause() {
+        let (summary, bytes) = example(1300);
+        for length in [0, bytes.len() / 2, bytes.len() - 1] {
+            let mut room = &mut vec![0; length][..];
+            let error = write(&mut room, &summary, (0..1300).map(event)).unwrap_err();
+            assert_eq!(error.kind(), io::ErrorKind::WriteZero);
         }
     }
 

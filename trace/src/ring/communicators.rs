@@ -81,9 +81,15 @@ impl<'a> Communicators<'a> {
 
     /// Every communicator, oldest first, without its channels.
     pub(super) fn read(&self) -> Vec<Communicator> {
-        let mut all: Vec<_> = self.0.iter().filter_map(|words| CommRecord(words).read()).collect();
-        all.sort_by_key(|&(age, _)| age);
-        all.into_iter().map(|(_, communicator)| communicator).collect()
+        // Sorting whole copies would take twice their room, in the job's memory.
+        let used = self.0.iter().map(CommRecord).filter(|record| record.serial() != 0);
+        let mut by_age: Vec<_> = used.map(|record| (record.age(), record)).collect();
+        by_age.sort_unstable_by_key(|&(age, _)| age);
+        let mut all = Vec::with_capacity(by_age.len());
+        for (age, record) in by_age {
+            all.extend(record.describe().filter(|_| record.age() == age));
+        }
+        all
     }
 }
 
@@ -200,10 +206,6 @@ impl CommRecord<'_> {
 
     /// A copy without its channels, unless its place is being reused.
     pub fn describe(self) -> Option<Communicator> {
-        self.read().map(|(_, communicator)| communicator)
-    }
-
-    fn read(self) -> Option<(u64, Communicator)> {
         use CommState::*;
         let serial = self.0[SERIAL].load(Acquire) as Serial;
         if serial == 0 {
@@ -229,9 +231,8 @@ impl CommRecord<'_> {
             hash,
             channels: Vec::new(),
         };
-        let age = self.get(AGE);
         fence(Acquire);
-        (self.serial() == serial).then_some((age, communicator))
+        (self.serial() == serial).then_some(communicator)
     }
 
     #[inline]
