@@ -12,9 +12,8 @@ use crate::{Recorder, objects};
 
 const CAPACITY: usize = 4096;
 
-/// Marks an id that is not the whole answer, so that the hot path has one test to make: it is 0 for
-/// an address that cannot be described, or stacks have to be added to it.
-const INDIRECT: SiteId = 1 << 31;
+/// Stands for the id 0 of an address that cannot be described.
+const NOWHERE: SiteId = SiteId::MAX;
 
 pub(crate) struct Sites {
     addresses: Box<[AtomicU64; CAPACITY]>,
@@ -38,22 +37,20 @@ impl Recorder {
     /// The id of the site that returns to `address`, with this thread's stacks where they are kept, or 0.
     #[inline(always)]
     pub fn site(&self, address: usize) -> SiteId {
-        let known = KeyTable::new(&*self.sites.addresses).find(address as u64);
-        match known.map(|at| self.sites.ids[at].load(Relaxed)) {
-            Some(id @ 1..INDIRECT) => id,
-            _ => self.indirect_site(address),
+        match &self.stacks {
+            Some(stacks) => self.site_with_stacks(stacks, address),
+            None => self.plain_site(address),
         }
     }
 
-    #[cold]
-    #[inline(never)]
-    fn indirect_site(&self, address: usize) -> SiteId {
+    #[inline(always)]
+    pub(crate) fn plain_site(&self, address: usize) -> SiteId {
         let known = KeyTable::new(&*self.sites.addresses).find(address as u64);
-        let plain = match known.map(|at| self.sites.ids[at].load(Relaxed)) {
-            Some(0) | None => self.add_site(address),
-            Some(id) => id & !INDIRECT,
-        };
-        self.stacks.as_ref().map_or(plain, |stacks| self.site_with_stacks(stacks, plain))
+        match known.map(|at| self.sites.ids[at].load(Relaxed)) {
+            Some(id @ 1..NOWHERE) => id,
+            Some(NOWHERE) => 0,
+            _ => self.add_site(address),
+        }
     }
 
     /// Forgets the addresses that are no longer in use. Their sites stay in the ring.
@@ -63,8 +60,8 @@ impl Recorder {
             self.sites.ids[at].store(0, Relaxed);
             table.remove(at);
         }
-        if let Some(unwinder) = self.stacks.as_ref().and_then(|stacks| stacks.unwinder.as_ref()) {
-            unwinder.forget_unloaded(is_loaded);
+        if let Some(stacks) = &self.stacks {
+            stacks.forget_unloaded(is_loaded);
         }
     }
 
@@ -83,8 +80,7 @@ impl Recorder {
             let module = notebook.module(module)?;
             notebook.site(Site { module, offset, ..Site::default() })
         });
-        let mark = if id.is_none() || self.stacks.is_some() { INDIRECT } else { 0 };
-        self.sites.ids[at].store(id.unwrap_or(0) | mark, Relaxed);
+        self.sites.ids[at].store(id.unwrap_or(NOWHERE), Relaxed);
         id.unwrap_or(0)
     }
 }

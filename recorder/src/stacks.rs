@@ -6,15 +6,21 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use colltrace_trace::{KeyTable, SiteId, hash};
 
 use crate::native_stack::Unwinder;
-use crate::python::{Interpreter, PythonFrame};
+use crate::python::{Interpreter, OwnStack, PythonFrame};
 use crate::{Recorder, sites};
 
 /// About twice what the ring has room to describe.
 const CAPACITY: usize = 16 << 10;
 
+/// Stacks that are remembered by their addresses. One that has lost its place is found again by its content.
+const RECENT: usize = 1 << 10;
+/// The bits of a recent entry that hold the site. The others are its key's.
+const RECENT_SITE: u64 = 0xffff;
+
 pub(crate) struct Stacks {
-    pub(crate) python: Option<Interpreter>,
-    pub(crate) unwinder: Option<Unwinder>,
+    python: Option<Interpreter>,
+    unwinder: Option<Unwinder>,
+    recent: Box<[AtomicU64; RECENT]>,
     keys: Box<[AtomicU64; CAPACITY]>,
     /// 0 for a moment after a key is added.
     ids: Box<[AtomicU32; CAPACITY]>,
@@ -28,24 +34,58 @@ impl Stacks {
             Box::new(Stacks {
                 python,
                 unwinder: with_native.then(Unwinder::new),
+                recent: KeyTable::allocate(),
                 keys: KeyTable::allocate(),
                 ids: KeyTable::allocate(),
                 is_full: AtomicBool::new(false),
             })
         })
     }
+
+    pub(crate) fn forget_unloaded(&self, is_loaded: impl Fn(usize) -> bool) {
+        self.recent.iter().for_each(|entry| entry.store(0, Relaxed));
+        if let Some(unwinder) = &self.unwinder {
+            unwinder.forget_unloaded(is_loaded);
+        }
+    }
 }
 
 impl Recorder {
-    /// The site that is `plain` with this thread's stacks, or `plain` itself if there is no room.
-    pub(crate) fn site_with_stacks(&self, stacks: &Stacks, plain: SiteId) -> SiteId {
+    /// The site that returns to `address`, with this thread's stacks if there is room for them.
+    #[inline(never)]
+    pub(crate) fn site_with_stacks(&self, stacks: &Stacks, address: usize) -> SiteId {
         let python = stacks.python.as_ref().and_then(Interpreter::own_stack);
+        let passing = match &python {
+            _ if stacks.unwinder.is_some() => None,
+            Some(stack) => stack.passing_fingerprint(),
+            None => Some(0),
+        };
+        let Some(key) = passing.map(|passing| hash::mix(passing, address as u64)) else {
+            return self.site_by_content(stacks, address, python);
+        };
+        let recent = &stacks.recent[key as usize % RECENT];
+        match recent.load(Relaxed) ^ (key & !RECENT_SITE) {
+            id @ 1..=RECENT_SITE => id as SiteId,
+            _ => {
+                let id = self.site_by_content(stacks, address, python);
+                if u64::from(id) <= RECENT_SITE {
+                    recent.store(key & !RECENT_SITE | u64::from(id), Relaxed);
+                }
+                id
+            }
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn site_by_content(&self, stacks: &Stacks, address: usize, python: Option<OwnStack>) -> SiteId {
+        let plain = self.plain_site(address);
         if python.is_none() && stacks.unwinder.is_none() {
             return plain;
         }
         let key = hash::of_words([
             plain.into(),
-            python.as_ref().map_or(0, |stack| stack.fingerprint()),
+            python.as_ref().map_or(0, OwnStack::fingerprint),
             stacks.unwinder.as_ref().map_or(0, Unwinder::fingerprint),
         ]);
         match KeyTable::new(&*stacks.keys).find(key).map(|at| stacks.ids[at].load(Relaxed)) {

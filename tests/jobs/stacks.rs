@@ -86,7 +86,8 @@ fn wait_until_parked(sandbox: &Sandbox, expected: &BTreeMap<u64, Stack>) -> Samp
 #[test]
 fn each_call_has_the_stack_that_traceback_sees() {
     let sandbox = Sandbox::new();
-    assert_eq!(sandbox.run(&mut traced(&sandbox, "call_stacks.py")).succeeded().stderr, "");
+    let ended = sandbox.run(&mut traced(&sandbox, "call_stacks.py")).succeeded();
+    assert_eq!((&*ended.stdout, &*ended.stderr), ("chained destructor\n", ""));
     let (trace, mut expected) = (sandbox.traces().remove(0), expected(&sandbox));
     let distinct = expected.values().collect::<BTreeSet<_>>().len();
     let calls = calls(&trace);
@@ -173,7 +174,8 @@ fn assert_has_native_sites_only(sandbox: &Sandbox) {
 #[test]
 fn python_stacks_can_be_turned_off() {
     let sandbox = Sandbox::new();
-    sandbox.run(traced(&sandbox, "call_stacks.py").env("COLLTRACE_PYTHON_STACKS", "0")).succeeded();
+    let ended = sandbox.run(traced(&sandbox, "call_stacks.py").env("COLLTRACE_PYTHON_STACKS", "0"));
+    assert_eq!(ended.succeeded().stdout, "own destructor\n");
     assert_has_native_sites_only(&sandbox);
 }
 

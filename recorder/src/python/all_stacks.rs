@@ -114,7 +114,7 @@ impl Reader<'_> {
             frame = self.memory.word(frame.wrapping_add(offset))?;
         }
         let mut frames = Vec::new();
-        self.interpreter.walk(layout, &self.memory, frame, |frame| frames.push(frame))?;
+        self.interpreter.walk(&self.memory, frame, |frame| frames.push(frame))?;
         Some(frames)
     }
 }

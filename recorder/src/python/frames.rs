@@ -3,7 +3,7 @@
 use colltrace_trace::{Code, FrameId, MAX_DEPTH, StacksBuilder};
 
 use super::layout::{
-    BYTES_DATA, LENGTH, Layout, OBJECT_TYPE, OWNER_GENERATOR, OWNER_LAST_REAL, TEXT_STATE,
+    BYTES_DATA, LENGTH, OBJECT_TYPE, OWNER_GENERATOR, OWNER_LAST_REAL, TEXT_STATE,
 };
 use super::memory::{Fields, Memory};
 use super::{Interpreter, lines};
@@ -12,6 +12,8 @@ use super::{Interpreter, lines};
 const LONGEST_TEXT: usize = 400;
 const LONGEST_TABLE: usize = 1 << 20;
 const INSTRUCTION_BYTES: usize = 2;
+/// The interpreter's own frames count only towards this bound, which ends a circular chain.
+pub(super) const MAX_FRAMES: usize = 3 * MAX_DEPTH;
 
 /// A frame, as addresses of the parts of its code object that decide how it is shown.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -44,14 +46,12 @@ impl Interpreter {
     #[inline(always)]
     pub(super) fn walk(
         &self,
-        layout: &Layout,
         memory: &impl Memory,
         mut frame: usize,
         mut visit: impl FnMut(RawFrame),
     ) -> Option<()> {
-        let mut depth = 0;
-        // The interpreter's own frames count only towards this bound, which ends a circular chain.
-        for _ in 0..3 * MAX_DEPTH {
+        let (layout, mut depth) = (&self.layout, 0);
+        for _ in 0..MAX_FRAMES {
             if frame == 0 || depth == MAX_DEPTH {
                 return Some(());
             }

@@ -4,6 +4,7 @@
 
 pub(super) const OBJECT_TYPE: usize = 8;
 pub(super) const TYPE_SIZE: usize = 32;
+pub(super) const TYPE_DESTRUCTOR: usize = 48;
 /// These two hold for `str` and for `bytes`.
 pub(super) const LENGTH: usize = 16;
 pub(super) const HASH: usize = 24;
@@ -112,19 +113,6 @@ const V14: Layout =
 impl Layout {
     pub(super) fn of(minor: u8) -> Option<Layout> {
         [V10, V11, V12, V13, V14].into_iter().find(|layout| layout.minor == minor)
-    }
-
-    /// Calls `work` with this layout as a constant, so that each release gets a tight loop of its own.
-    #[inline(always)]
-    pub(super) fn specialized<T>(&self, work: impl FnOnce(&Layout) -> T) -> T {
-        match self.minor {
-            10 => work(&V10),
-            11 => work(&V11),
-            12 => work(&V12),
-            13 => work(&V13),
-            14 => work(&V14),
-            _ => work(self),
-        }
     }
 
     /// Whether frames are objects, as they were before 3.11.

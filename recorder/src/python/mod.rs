@@ -4,6 +4,7 @@
 
 mod all_stacks;
 mod frames;
+mod freed_code;
 mod layout;
 mod lines;
 mod memory;
@@ -15,6 +16,7 @@ use std::mem::transmute;
 pub(crate) use frames::{PythonFrame, add_stack};
 use layout::{INTERPRETER_THREADS, Layout, OBJECT_TYPE, TYPE_SIZE};
 use memory::Memory;
+pub(crate) use own_stack::OwnStack;
 
 use crate::guarded::Guarded;
 
@@ -41,7 +43,8 @@ pub(crate) struct Unknown;
 impl Interpreter {
     /// `None` if the process has no Python.
     pub(crate) fn find(look_up: LookUp) -> Option<Result<Interpreter, Unknown>> {
-        look_up(c"PyCode_Type").map(|code| Interpreter::verify(look_up, code).ok_or(Unknown))
+        let found = Interpreter::verify(look_up, look_up(c"PyCode_Type")?);
+        Some(found.inspect(Interpreter::start_counting_freed_code).ok_or(Unknown))
     }
 
     #[allow(clippy::missing_transmute_annotations)]

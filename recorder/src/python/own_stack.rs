@@ -9,9 +9,9 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use colltrace_trace::hash::mix;
 
-use super::frames::RawFrame;
+use super::frames::{MAX_FRAMES, RawFrame};
 use super::layout::{HASH, OBJECT_TYPE};
-use super::memory::Direct;
+use super::memory::{Direct, Fields, InPlace, Memory};
 use super::{Interpreter, PythonFrame};
 
 /// What an object holds until its hash has been asked for.
@@ -25,7 +25,7 @@ pub(crate) struct OwnStack<'a> {
 
 impl Interpreter {
     /// `None` if the thread has no Python frames.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn own_stack(&self) -> Option<OwnStack<'_>> {
         // An ending interpreter frees the states of daemon threads under them, but never their frames.
         // It raises its flag first, so a pointer is good if the flag is still down after it was read.
@@ -44,24 +44,31 @@ impl Interpreter {
 }
 
 impl OwnStack<'_> {
+    /// Stands for the stack until some code is freed. It reads only the frames, which lie together.
+    #[inline(always)]
+    pub(crate) fn passing_fingerprint(&self) -> Option<u64> {
+        let (layout, memory) = (&self.interpreter.layout, self.memory());
+        let mut state = self.interpreter.freed_code()?;
+        // In 3.10 another field follows the position, which is only 32 bits. They tell enough.
+        let place = |frame: &InPlace| {
+            frame.word(layout.frame_code) as u64
+                ^ u64::from(frame.int(layout.frame_position).cast_unsigned()) << 32
+        };
+        let mut address = self.innermost as usize;
+        for _ in 0..MAX_FRAMES {
+            let Some(frame) = memory.fields(address, layout.frame_size()) else { break };
+            state = mix(state, place(&frame));
+            address = frame.word(layout.frame_caller);
+        }
+        Some(state)
+    }
+
     /// Stands for all that decides the stack's names and lines. No address goes into it, since a freed
     /// code object's address soon belongs to another.
-    #[inline]
     pub(crate) fn fingerprint(&self) -> u64 {
-        self.interpreter.layout.specialized(
-            #[inline(always)]
-            |layout| {
-                let mut state = 0;
-                self.interpreter.walk(
-                    layout,
-                    &self.memory(),
-                    self.innermost as usize,
-                    #[inline(always)]
-                    |frame| state = mix(state, self.identity(frame)),
-                );
-                state
-            },
-        )
+        let mut state = 0;
+        self.walk(|frame| state = mix(state, self.identity(frame)));
+        state
     }
 
     #[inline(always)]
@@ -75,16 +82,13 @@ impl OwnStack<'_> {
 
     /// Innermost first.
     pub(crate) fn frames(&self) -> Vec<PythonFrame> {
-        let (memory, mut frames) = (self.memory(), Vec::new());
-        self.interpreter.walk(
-            &self.interpreter.layout,
-            &memory,
-            self.innermost as usize,
-            |frame| {
-                frames.push(self.interpreter.describe(&memory, frame));
-            },
-        );
+        let mut frames = Vec::new();
+        self.walk(|frame| frames.push(self.interpreter.describe(&self.memory(), frame)));
         frames
+    }
+
+    fn walk(&self, visit: impl FnMut(RawFrame)) {
+        self.interpreter.walk(&self.memory(), self.innermost as usize, visit);
     }
 
     #[inline(always)]

@@ -5,6 +5,7 @@ import ctypes
 import gc
 import itertools
 import threading
+import types
 
 import nccl
 from nccl import arguments, note
@@ -86,6 +87,9 @@ def destroy_from_a_thread_without_python():
     assert libc.pthread_join(thread, None) == 0
 
 
+# As another tool sees it: the seventh word of the code type.
+destructor = ctypes.c_void_p.from_address(id(types.CodeType) + 48)
+pythons_own_destructor = destructor.value
 nccl.join()
 call()
 call(nccl.with_the_gil)
@@ -99,6 +103,9 @@ for _ in range(100):
     construct()
 define("größe", "/données/é.py", 200)()
 define("訓練", "/模型/\U0001f680\x1b[2J.py", 70000)()
+reuse_the_addresses_of_freed_code()
+print("own" if destructor.value == pythons_own_destructor else "chained", "destructor")
+destructor.value = pythons_own_destructor
 reuse_the_addresses_of_freed_code()
 other = threading.Thread(target=recurse, args=(3,))
 other.start()

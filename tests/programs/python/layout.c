@@ -20,6 +20,7 @@ int main(void)
     SHOW("minor", PY_MINOR_VERSION);
     SHOW("object_type", offsetof(PyObject, ob_type));
     SHOW("type_size", offsetof(PyTypeObject, tp_basicsize));
+    SHOW("type_destructor", offsetof(PyTypeObject, tp_dealloc));
     SHOW("text_length", offsetof(PyASCIIObject, length));
     SHOW("text_hash", offsetof(PyASCIIObject, hash));
     SHOW("text_state", offsetof(PyASCIIObject, state));
