@@ -5,6 +5,7 @@ use std::ffi::c_int;
 use std::mem::ManuallyDrop;
 
 use crate::ccl::group::OpenGroup;
+use crate::gloo::Issue;
 
 /// It has no destructor, since a thread may make calls while its other locals are being destroyed.
 pub(crate) struct Thread {
@@ -14,6 +15,7 @@ pub(crate) struct Thread {
     /// Null until the thread is first seen.
     errno: Cell<*mut c_int>,
     batches: Cell<u32>,
+    pub(crate) issue: ManuallyDrop<Cell<Option<Issue>>>,
     pub(crate) group: ManuallyDrop<OpenGroup>,
 }
 
@@ -24,6 +26,7 @@ thread_local! {
             id: Cell::new(0),
             errno: Cell::new(std::ptr::null_mut()),
             batches: Cell::new(0),
+            issue: ManuallyDrop::new(Cell::new(None)),
             group: ManuallyDrop::new(OpenGroup::new()),
         }
     };

@@ -12,13 +12,9 @@ use colltrace_trace::{Life, Op, Reason};
 use nix::fcntl::OFlag;
 use nix::sys::signal::Signal;
 
-use crate::support::{Sandbox, Trace, build, wait_for, wait_until};
+use crate::support::{Sandbox, Trace, build, short_or_full, wait_for, wait_until};
 
 const CALLS_KEPT: u64 = 16384;
-
-fn size<T>(short: T, full: T) -> T {
-    if std::env::var_os("COLLTRACE_TEST_FULL").is_some() { full } else { short }
-}
 
 fn on_idle_libraries(name: &str, libraries: &[&str]) -> PathBuf {
     let library = |name| {
@@ -41,7 +37,7 @@ fn ask_for_dump(pipe: &Path) -> bool {
 
 #[test]
 fn memory_and_files_stay_flat_and_every_dump_opens() {
-    let (calls, communicators) = size((5_000_000, 5_000), (100_000_000, 100_000));
+    let (calls, communicators) = short_or_full((5_000_000, 5_000), (100_000_000, 100_000));
     let sandbox = Sandbox::new();
     let mut soak = sandbox.preloaded(on_idle_libraries("soak", &["nccl", "cuda"]));
     soak.args([calls, communicators].map(|it| it.to_string())).env("COLLTRACE_PIPE", "pipe");
@@ -111,7 +107,7 @@ fn a_kill_at_any_moment_loses_no_call_that_had_returned() {
     let (program, mut random) =
         (on_idle_libraries("counting", &["nccl"]), fastrand::Rng::with_seed(7));
     let (mut trials, mut in_dumps) = (0, 0);
-    while trials < size(25, 1000) || in_dumps == 0 {
+    while trials < short_or_full(25, 1000) || in_dumps == 0 {
         in_dumps += u32::from(kill_after(&program, Duration::from_micros(random.u64(..30_000))));
         trials += 1;
         assert!(trials < 2000, "no kill came during a dump");

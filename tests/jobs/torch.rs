@@ -7,7 +7,7 @@ use std::process::Command;
 use colltrace_trace::{CallFlags, Event, Op, OpKind, State};
 use serde_json::Value;
 
-use crate::support::{Analysis, Sandbox, Trace, build, wait_for, wait_until};
+use crate::support::{Analysis, Sandbox, Trace, build, short_or_full, wait_for, wait_until};
 
 #[derive(Clone, Copy)]
 enum Launch {
@@ -17,6 +17,11 @@ enum Launch {
     Spawn,
 }
 use Launch::{Fork, Spawn, Torchrun};
+
+/// Either way finds the same, so the slow one is left to the long tests.
+fn quick_or_real() -> Launch {
+    short_or_full(Fork, Torchrun)
+}
 
 fn job(sandbox: &Sandbox, launch: Launch, ranks: u32, script: &str) -> Command {
     let mut command = sandbox.preloaded(build::python());
@@ -162,6 +167,25 @@ fn groups_are_joined_however_they_were_made() {
 }
 
 #[test]
+fn a_backlog_beyond_our_room_is_told_of_and_leaves_nothing_pending() {
+    let sandbox = Sandbox::new();
+    let ended = sandbox.run(&mut job(&sandbox, Spawn, 2, "backlog.py")).succeeded();
+    assert_eq!(ended.stderr.matches("Gloo calls are unfinished").count(), 1, "{}", ended.stderr);
+    let [sender, receiver] = &sandbox.traces()[..] else { panic!("two ranks") };
+    let count = |trace: &Trace, op, state| {
+        trace.events.iter().filter(|event| (event.call.op, event.state) == (op, state)).count()
+    };
+    let followed = count(receiver, Op::Recv, State::Finished);
+    assert!(followed > 3000, "{followed}");
+    assert_eq!(followed + count(receiver, Op::Recv, State::Untracked), 5001);
+    assert_eq!(count(sender, Op::Send, State::Finished), 5000);
+    assert_eq!(count(sender, Op::Send, State::Untracked), 1, "it was dropped without a wait");
+    assert_eq!((sender.summary.unreliable, receiver.summary.unreliable), (false, true));
+    assert!(sender.summary.pending.is_empty() && receiver.summary.pending.is_empty());
+    assert!(sandbox.analyze().culprits().is_empty());
+}
+
+#[test]
 fn a_stuck_data_loader_is_absent_at_its_line() {
     let sandbox = Sandbox::new();
     let _job = sandbox.start(&mut faulty(&sandbox, Torchrun, 2, "loader", 1));
@@ -178,32 +202,33 @@ fn a_stuck_data_loader_is_absent_at_its_line() {
 
 #[test]
 fn a_cascade_through_a_mesh_blames_one_rank() {
-    let analysis = hang(Fork, 4, ("cascade", 2), "never called all_reduce #4 on mesh_tp {2-3}");
+    let analysis =
+        hang(quick_or_real(), 4, ("cascade", 2), "never called all_reduce #4 on mesh_tp {2-3}");
     assert_eq!(analysis.assert_is("absent", &[2]).ranks("victims"), [0, 1, 3]);
 }
 
 #[test]
 fn a_chain_of_messages_blames_its_end() {
-    let analysis = hang(Fork, 3, ("relay", 1), "rank 1 never");
+    let analysis = hang(quick_or_real(), 3, ("relay", 1), "rank 1 never");
     assert_eq!(analysis.assert_is("absent", &[1]).ranks("victims"), [0, 2]);
 }
 
 #[test]
 fn a_barrier_on_rank_0_alone_is_a_mismatch() {
-    let analysis = hang(Fork, 3, ("barrier", 0), "where ranks 1-2 called all_reduce");
+    let analysis = hang(quick_or_real(), 3, ("barrier", 0), "where ranks 1-2 called all_reduce");
     analysis.assert_is("mismatch", &[0]).assert_field("op");
 }
 
 #[test]
 fn a_wrong_root_is_a_mismatch() {
-    let analysis = hang(Fork, 3, ("root", 2), "ranks 0-1 passed root 0");
+    let analysis = hang(quick_or_real(), 3, ("root", 2), "ranks 0-1 passed root 0");
     analysis.assert_is("mismatch", &[2]).assert_field("root");
 }
 
 #[test]
 fn a_wrong_reduce_op_is_a_mismatch_though_the_job_succeeds() {
     let sandbox = Sandbox::new();
-    sandbox.run(&mut faulty(&sandbox, Fork, 3, "reduce_op", 1)).succeeded();
+    sandbox.run(&mut faulty(&sandbox, quick_or_real(), 3, "reduce_op", 1)).succeeded();
     sandbox.analyze().assert_is("mismatch", &[1]).assert_field("reduce_op");
 }
 
@@ -248,13 +273,14 @@ fn a_receive_that_times_out_is_a_failed_call() {
 
 #[test]
 fn a_rank_that_never_connects_is_named() {
-    let analysis = hang(Fork, 3, ("unconnected", 1), "rank 1 alone left no record");
+    let analysis = hang(quick_or_real(), 3, ("unconnected", 1), "rank 1 alone left no record");
     assert_eq!((analysis.culprits(), analysis.ranks("victims")), (vec![1], vec![0, 2]));
 }
 
 #[test]
 fn a_rank_that_never_joins_a_new_group_is_absent() {
-    hang(Fork, 3, ("subgroup", 2), "never called comm_init on group 1").assert_is("absent", &[2]);
+    hang(quick_or_real(), 3, ("subgroup", 2), "never called comm_init on group 1")
+        .assert_is("absent", &[2]);
 }
 
 #[test]

@@ -104,10 +104,10 @@ unsafe fn trace<'a>(
             if !torch.shows_completion {
                 call.stream = group as u64;
             }
-            works::begin_issue(context.enter_with(0, comm, &call, splits));
+            works::begin_issue(context, context.enter_with(0, comm, &call, splits));
             Some(())
         },
-        |_, (), outcome| works::end_issue(outcome),
+        |context, (), outcome| works::end_issue(context, outcome),
     );
 }
 

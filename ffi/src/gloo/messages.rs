@@ -3,22 +3,16 @@
 use std::cell::Cell;
 use std::ffi::c_int;
 
-use colltrace_recorder::{Comm, OpenCall};
+use colltrace_recorder::Comm;
 use colltrace_trace::{ANY, Call, CallFlags, CommFlags, Op, State, WaitMode};
 
+use super::pending::Pending;
 use super::tensors::Tensors;
 use super::torch::Torch;
 use super::{MISSING, THROWN, errors};
 use crate::Opaque;
 use crate::binding::{wrap, wrap_returning_pointer};
 use crate::intercept::{Context, Intercepted, Outcome};
-
-/// A posted message, with what its wait needs to know.
-pub(super) struct Message {
-    call: OpenCall,
-    /// The tag, if it is a receive from any rank.
-    wildcard_tag: Option<i32>,
-}
 
 struct Envelope {
     op: Op,
@@ -68,11 +62,11 @@ unsafe fn post(
             let (torch, comm) = (Torch::of(context), context.recorder.communicator(group));
             Some((torch, comm, context.enter(comm, &envelope.call(torch, tensors()))))
         },
-        |_, (torch, comm, mut call), outcome| match outcome {
+        |context, (torch, comm, mut call), outcome| match outcome {
             Outcome::Returned(_) => {
                 call.post();
                 let wildcard_tag = envelope.peer.is_none().then_some(envelope.tag);
-                torch.works.messages.lock().insert(work.get(), Message { call, wildcard_tag });
+                torch.pending.add(context.recorder, work.get(), Pending::new(call, wildcard_tag));
             }
             _ if envelope.is_invalid(torch, comm, tensors()) => call.end(State::Withdrawn, THROWN),
             Outcome::Threw => errors::fail(call, Some(CallFlags::LOST_PEER)),
@@ -83,11 +77,12 @@ unsafe fn post(
 fn wait(call: Intercepted<'_>, work: Opaque) -> c_int {
     call.trace_throwing(
         |context| {
-            let message = Torch::known(context)?.works.messages.lock().remove(&work)?;
-            message.call.set_awaited(WaitMode::All, context.recorder.now(), context.site());
-            Some(message)
+            let message = Torch::known(context)?.pending.remove(work)?;
+            let call = message.take()?;
+            call.set_awaited(WaitMode::All, context.recorder.now(), context.site());
+            Some((call, message.wildcard_tag))
         },
-        |context, Message { call, wildcard_tag }, outcome| match outcome {
+        |context, (call, wildcard_tag), outcome| match outcome {
             Outcome::Threw => errors::fail(call, cause_of_failure(context, work)),
             // The result is a `bool`, which fills only the low byte. It is false after an abort.
             Outcome::Returned(is_done) if is_done as u8 == 0 => {

@@ -10,12 +10,15 @@ mod errors;
 mod groups;
 mod messages;
 mod options;
+mod pending;
 mod stores;
 mod tensors;
 mod torch;
 mod works;
 
 use std::ffi::c_int;
+
+pub(crate) use works::Issue;
 
 /// No caller can be without the real function, and C++ has no error code to return.
 const MISSING: c_int = 0;

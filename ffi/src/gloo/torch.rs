@@ -10,8 +10,8 @@ use parking_lot::Mutex;
 use super::errors::ErrorReader;
 use super::groups::NewGroup;
 use super::options::CHECKED_RELEASES;
+use super::pending::PendingCalls;
 use super::tensors::TensorReader;
-use super::works::Works;
 use crate::Opaque;
 use crate::binding::Origin;
 use crate::intercept::Context;
@@ -38,7 +38,7 @@ pub(super) struct Torch {
     pub(super) has_checked_options: bool,
     pub(super) shows_completion: bool,
     pub(super) source_rank: Option<unsafe extern "C" fn(Opaque) -> c_int>,
-    pub(super) works: Works,
+    pub(super) pending: PendingCalls,
     pub(super) newest_group: Mutex<Option<NewGroup>>,
 }
 
@@ -47,6 +47,11 @@ impl Torch {
     #[inline]
     pub(super) fn known(context: &Context) -> Option<&'static Torch> {
         NEWEST.load().filter(|torch| std::ptr::eq(torch.recorder, context.recorder))
+    }
+
+    #[inline]
+    pub(super) fn may_have_pending_calls() -> bool {
+        NEWEST.load().is_some_and(|torch| !torch.pending.is_empty())
     }
 
     #[inline]
@@ -76,7 +81,7 @@ impl Torch {
                 && FINISH_WITH_ERROR.into_iter().any(is_seen),
             // SAFETY: the method takes only `this`, and returns an `int`.
             source_rank: unsafe { origin.sibling(SOURCE_RANK) },
-            works: Works::default(),
+            pending: PendingCalls::new(),
             newest_group: Mutex::new(None),
         }));
         // Of two threads that get here at once, both must end up with the same one.

@@ -18,6 +18,11 @@ pub use traces::Trace;
 /// No wait in any test lasts longer.
 const LIMIT: Duration = Duration::from_secs(120);
 
+/// `scripts/test-long` asks for the full form of a test.
+pub fn short_or_full<T>(short: T, full: T) -> T {
+    if std::env::var_os("COLLTRACE_TEST_FULL").is_some() { full } else { short }
+}
+
 /// Polls until `found` gives something.
 #[track_caller]
 pub fn wait_for<T>(what: &str, mut found: impl FnMut() -> Option<T>) -> T {
