@@ -2,19 +2,29 @@
 
 use std::fmt::{self, Display, Write};
 use std::io;
+use std::os::fd::AsFd;
 
+use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 
+/// A reader that has stopped must hold up neither the job nor its heartbeat.
+const PATIENCE_MS: u8 = 50;
+
 /// Writes one line to standard error, in one piece, without allocating or raising a signal.
+/// The line is dropped if there is no room for it.
 pub fn warn(message: impl Display) {
+    let stderr = io::stderr();
+    if poll(&mut [PollFd::new(stderr.as_fd(), PollFlags::POLLOUT)], PATIENCE_MS) == Ok(0) {
+        return;
+    }
     let mut line = Line { bytes: [b'\n'; _], length: 0 };
     let _ = write!(line, "colltrace[{}]: {message}", std::process::id());
 
     // A closed pipe or a full log would otherwise kill a job that had printed nothing itself.
     let fatal = Signal::SIGPIPE | Signal::SIGXFSZ;
     let Ok(mask) = fatal.thread_swap_mask(SigmaskHow::SIG_BLOCK) else { return };
-    if nix::unistd::write(io::stderr(), &line.bytes[..=line.length]).is_err() {
+    if nix::unistd::write(stderr, &line.bytes[..=line.length]).is_err() {
         let ours: SigSet = fatal.iter().filter(|&signal| !mask.contains(signal)).collect();
         let pending = SignalFd::with_flags(&ours, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC);
         let _ = pending.and_then(|pending| pending.read_signal());

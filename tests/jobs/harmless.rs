@@ -1,9 +1,11 @@
 //! The job survives whatever goes wrong with us, and is told in one line.
 
 use std::fs;
+use std::io::{PipeWriter, Write};
 use std::process::Command;
 
 use colltrace_trace::Op;
+use nix::fcntl::{FcntlArg, fcntl};
 
 use crate::support::{Sandbox, Trace, build, wait_until};
 
@@ -111,24 +113,29 @@ fn a_buffer_size_of_zero_or_less_turns_recording_off() {
     }
 }
 
-#[test]
-fn a_warning_into_a_closed_pipe_raises_no_signal() {
+fn assert_survives_a_warning_into(stderr: PipeWriter) {
     let sandbox = Sandbox::new();
-    let (reader, writer) = std::io::pipe().unwrap();
-    drop(reader);
     let mut host = sandbox.bare("timeout");
     host.args(["60", "env"])
         .arg(format!("LD_PRELOAD={}", build::library().display()))
         .arg(build::on_simulator("tests/programs/host.c"));
-    assert!(
-        host.arg("plain")
-            .env("COLLTRACE_TIMEOUT_SEC", "soon")
-            .stderr(writer)
-            .output()
-            .unwrap()
-            .status
-            .success()
-    );
+    host.arg("plain").env("COLLTRACE_TIMEOUT_SEC", "soon").stderr(stderr);
+    assert!(host.output().unwrap().status.success());
+}
+
+#[test]
+fn a_warning_into_a_closed_pipe_raises_no_signal() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    assert_survives_a_warning_into(writer);
+}
+
+#[test]
+fn a_warning_into_a_full_pipe_does_not_hold_the_job() {
+    let (_reader, mut writer) = std::io::pipe().unwrap();
+    let room = fcntl(&writer, FcntlArg::F_GETPIPE_SZ).unwrap();
+    writer.write_all(&vec![0; room as usize]).unwrap();
+    assert_survives_a_warning_into(writer);
 }
 
 #[test]
