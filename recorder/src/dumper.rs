@@ -2,7 +2,7 @@
 //! so between dumps it also looks there for peers' alerts.
 
 use std::collections::VecDeque;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -14,7 +14,6 @@ use crossbeam::queue::ArrayQueue;
 use crossbeam::sync::{Parker, Unparker};
 
 use crate::alerts::{FolderBoard, Listener};
-use crate::dump_copy::DumpCopy;
 use crate::{Recorder, warn};
 
 /// Dumps kept besides the first, which shows how the trouble began.
@@ -31,7 +30,6 @@ pub(crate) struct Dumper {
     requests: ArrayQueue<Reason>,
     last_ticket: AtomicU64,
     last_served: AtomicU64,
-    copy: Option<DumpCopy>,
     waker: Unparker,
     is_exiting: AtomicBool,
     last_was_saved: OnceLock<bool>,
@@ -44,7 +42,6 @@ impl Dumper {
             requests: ArrayQueue::new(1),
             last_ticket: AtomicU64::new(0),
             last_served: AtomicU64::new(0),
-            copy: DumpCopy::from_environment(),
             waker: parker.unparker().clone(),
             is_exiting: AtomicBool::new(false),
             last_was_saved: OnceLock::new(),
@@ -116,7 +113,9 @@ impl Dumper {
                         spare.display()
                     ));
                 }
-                self.copy(&path, snapshot.summary.likely_rank().unwrap_or(0));
+                if let Some(copy) = recorder.dump_copy() {
+                    copy.request(&path, snapshot.summary.likely_rank().unwrap_or(0));
+                }
                 Some(path)
             }
             Err(cause) => {
@@ -125,14 +124,6 @@ impl Dumper {
                 ));
                 None
             }
-        }
-    }
-
-    fn copy(&self, dump: &Path, rank: u32) {
-        if let Some(copy) = &self.copy
-            && let Err(cause) = copy.replace_with(dump, rank)
-        {
-            self.warn_once(format_args!("cannot copy dumps to {}: {cause}", copy.stem().display()));
         }
     }
 

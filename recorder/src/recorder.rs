@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 
 use crate::alerts::{Alerts, StoreThread};
 use crate::communicators::Registry;
+use crate::dump_copy::DumpCopy;
 use crate::dumper::Dumper;
 use crate::kept_file::KeptFile;
 use crate::markers::Markers;
@@ -49,6 +50,7 @@ pub struct Recorder {
     pub(crate) pipe: OnceLock<Option<KeptFile>>,
     pub(crate) has_new_error: AtomicBool,
     pub(crate) dumper: Dumper,
+    dump_copy: OnceLock<Option<&'static DumpCopy>>,
     pub(crate) alerts: Alerts,
     side_outputs: OnceLock<Vec<&'static SideOutput>>,
     pub(crate) threads: Threads,
@@ -99,6 +101,7 @@ impl Recorder {
             pipe: OnceLock::new(),
             has_new_error: AtomicBool::new(false),
             dumper: Dumper::new(&parker),
+            dump_copy: OnceLock::new(),
             alerts,
             side_outputs: OnceLock::new(),
             threads: Threads::new(spawn),
@@ -125,6 +128,7 @@ impl Recorder {
         {
             warn(format_args!("cannot start the thread that watches the store: {cause}"));
         }
+        self.dump_copy.get_or_init(|| DumpCopy::start(&self.threads));
         self.side_outputs.get_or_init(|| side_outputs::start(self));
     }
 
@@ -168,12 +172,14 @@ impl Recorder {
         let start = std::time::Instant::now();
         let is_busy = || {
             self.dumper.last_was_saved().is_none()
+                || self.dump_copy().is_some_and(DumpCopy::is_working)
                 || self.is_rescuing.load(Relaxed)
                 || self.side_outputs().any(|output| output.is_working(self.ring.header.now()))
         };
         while is_busy() && start.elapsed() < EXIT_PATIENCE {
             std::thread::sleep(NAP);
         }
+        self.dump_copy().inspect(|copy| copy.warn_if_unfinished());
         self.side_outputs().for_each(|output| output.warn_if_hung(self.ring.header.now()));
 
         match self.dumper.last_was_saved() {
@@ -219,6 +225,10 @@ impl Recorder {
 
     pub(crate) fn pipe(&self) -> Option<&KeptFile> {
         self.pipe.get()?.as_ref()
+    }
+
+    pub(crate) fn dump_copy(&self) -> Option<&DumpCopy> {
+        *self.dump_copy.get()?
     }
 
     pub(crate) fn side_outputs(&self) -> impl Iterator<Item = &SideOutput> {

@@ -113,6 +113,23 @@ fn a_borrowed_name_of_a_file_or_pipe_is_marked_and_our_own_is_not() {
 }
 
 #[test]
+fn a_copy_that_hangs_holds_up_no_dump() {
+    let sandbox = Sandbox::new();
+    let mut host = sandbox.host("wait");
+    host.env("LD_PRELOAD", build::library_with_hung_folder()).env("RANK", "3");
+    host.env("COLLTRACE_DEBUG_INFO_PIPE_FILE", "ask_");
+    host.env("COLLTRACE_DEBUG_INFO_TEMP_FILE", "hung/trace_");
+    let job = sandbox.start(&mut host).wait_for_output("waiting");
+    for dumps in 1..=2 {
+        colltrace_trace::pipe::request_dump(&sandbox.path("ask_3.pipe")).unwrap();
+        wait_until("a dump", || sandbox.files("dumps", ".dump").len() == dumps);
+    }
+    job.finish().assert_survived_with_one_line(&["hung/trace_", "does not answer"]);
+    assert_eq!(sandbox.files("dumps", "exit.dump").len(), 1);
+    sandbox.assert_no_ring_or_pipe_is_left();
+}
+
+#[test]
 fn pytorchs_recorder_and_its_analyzer_work_beside_ours() {
     let sandbox = Sandbox::new();
     let script = |name| build::repository().join("tests/programs/hosts").join(name);
