@@ -1,8 +1,9 @@
 """Times what we add to a call from a deep Python stack, against PyTorch's Flight Recorder.
 
-Run it with the library preloaded, and the path of the library that does nothing as its argument.
-Each contender is a few forks of this process. They take turns on one processor, and report the
-processor time of all their threads, so other work on the machine counts for little.
+Its arguments are the paths of our library and of the library that does nothing.
+Each contender is several fresh processes, since a call's time depends on where code and data happen
+to lie. They take turns on one processor, and report the processor time of all their threads, so
+other work on the machine counts for little.
 """
 
 import ctypes
@@ -14,21 +15,27 @@ import sys
 import time
 from collections.abc import Callable
 from multiprocessing.connection import Connection
+from unittest.mock import patch
 
 import torch
 import torch.distributed as dist
 
 FRAMES = 30
-FORKS, ROUNDS, CALLS = 4, 20, 2000
+PROCESSES, ROUNDS, CALLS = 12, 20, 1000
 STEPS = 30
 LIMIT_OF_THEIRS, LIMIT_OF_A_STEP = 1 / 20, 0.001
 
-NEITHER = {"COLLTRACE_BUFFER_SIZE": "0", "TORCH_FR_BUFFER_SIZE": "0"}
-OURS = {"TORCH_FR_BUFFER_SIZE": "0"}
+LIBRARY, NULL_NCCL = sys.argv[1:]
+NEITHER = {"TORCH_FR_BUFFER_SIZE": "0"}
+THEIRS = {"TORCH_FR_BUFFER_SIZE": "2000"}
+OURS = {**NEITHER, "LD_PRELOAD": LIBRARY}
 OURS_WITHOUT_STACKS = {**OURS, "COLLTRACE_PYTHON_STACKS": "0"}
-THEIRS = {"COLLTRACE_BUFFER_SIZE": "0", "TORCH_FR_BUFFER_SIZE": "2000"}
 
 Work = Callable[[], object]
+
+
+class UniqueId(ctypes.Structure):
+    _fields_ = (("internal", ctypes.c_byte * 128),)
 
 
 def from_a_deep_stack(call: Work) -> Callable[[], float]:
@@ -60,37 +67,47 @@ def gloo_call() -> Work:
 
 
 def nccl_call() -> Work:
-    all_reduce = ctypes.CDLL(sys.argv[1]).ncclAllReduce
-    return lambda: all_reduce(None, None, None, 7, 0, None, None)
+    nccl, comm = ctypes.CDLL(NULL_NCCL), ctypes.c_void_p()
+    assert nccl.ncclCommInitRank(ctypes.byref(comm), 1, UniqueId(), 0) == 0
+    all_reduce = nccl.ncclAllReduce
+    return lambda: all_reduce(None, None, None, 7, 0, comm, None)
 
 
-def serve(
-    turns: Connection, settings: dict[str, str], make: Callable[[], Work]
-) -> None:
-    os.environ.update(settings)
-    one_round = from_a_deep_stack(make())
-    while turns.recv():
-        turns.send(one_round())
+def keep_to_one_processor() -> None:
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    # A worker thread that is woken must not preempt its waker, which it would only now and then.
+    os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+    torch.set_num_threads(1)
 
 
-def added_ns(make: Callable[[], Work], *contenders: dict[str, str]) -> list[float]:
-    """The time of a call with neither recorder, and then what each contender adds to it."""
-    forks = multiprocessing.get_context("fork")
-    everyone = [NEITHER, *contenders]
-    pipes = []
-    for settings in everyone * FORKS:
-        ours, theirs = forks.Pipe()
-        forks.Process(target=serve, args=(theirs, settings, make), daemon=True).start()
-        theirs.close()
-        pipes.append(ours)
+def serve(turns: Connection) -> None:
+    keep_to_one_processor()
+    rounds = {
+        "Gloo": from_a_deep_stack(gloo_call()),
+        "NCCL": from_a_deep_stack(nccl_call()),
+    }
+    turns.send("ready")
+    while library := turns.recv():
+        turns.send(rounds[library]())
 
+
+def start(settings: dict[str, str]) -> Connection:
+    fresh = multiprocessing.get_context("spawn")
+    ours, theirs = fresh.Pipe()
+    with patch.dict(os.environ, settings), theirs:
+        fresh.Process(target=serve, args=(theirs,), daemon=True).start()
+    assert ours.recv() == "ready"
+    return ours
+
+
+def added_ns(library: str, everyone: list[list[Connection]]) -> list[float]:
+    """The time of a call for the first contender, and then what each other one adds to it."""
     times: list[list[float]] = [[] for _ in everyone]
     for _ in range(ROUNDS):
-        for number, pipe in enumerate(pipes):
-            pipe.send(True)
-            times[number % len(everyone)].append(pipe.recv())
-    for pipe in pipes:
-        pipe.send(False)
+        for pipes in zip(*everyone, strict=True):
+            for own_times, pipe in zip(times, pipes, strict=True):
+                pipe.send(library)
+                own_times.append(pipe.recv())
     bare, *others = times
     differences = ([a - b for a, b in zip(each, bare, strict=True)] for each in others)
     return [statistics.median(bare), *map(statistics.median, differences)]
@@ -99,6 +116,7 @@ def added_ns(make: Callable[[], Work], *contenders: dict[str, str]) -> list[floa
 def ddp_step() -> tuple[float, float]:
     """The calls in a step of a small transformer, and the step's nanoseconds."""
     os.environ.update(NEITHER)
+    keep_to_one_processor()
     group = join_a_world_of_one()
     layers = [torch.nn.TransformerEncoderLayer(128, 4, 512) for _ in range(4)]
     model = torch.nn.parallel.DistributedDataParallel(
@@ -121,12 +139,13 @@ def ddp_step() -> tuple[float, float]:
 
 
 def main() -> bool:
-    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    # A worker thread that is woken must not preempt its waker, which it would only now and then.
-    os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-    torch.set_num_threads(1)
-    _, *on_nccl = added_ns(nccl_call, OURS, OURS_WITHOUT_STACKS)
-    bare, theirs, *on_gloo = added_ns(gloo_call, THEIRS, OURS, OURS_WITHOUT_STACKS)
+    contenders = [NEITHER, THEIRS, OURS, OURS_WITHOUT_STACKS]
+    everyone = [[start(settings) for _ in range(PROCESSES)] for settings in contenders]
+    bare, theirs, *on_gloo = added_ns("Gloo", everyone)
+    _, _, *on_nccl = added_ns("NCCL", everyone)
+    for pipes in everyone:
+        for pipe in pipes:
+            pipe.send(None)
     calls, step = ddp_step()
     assert calls > 0
     ours = max(on_nccl[0], on_gloo[0])
