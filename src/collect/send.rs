@@ -15,9 +15,6 @@ use colltrace_trace::{dump, variables};
 
 use super::stream::{Sender, is_dump_name};
 
-/// As deep as `analyze` looks.
-const MAX_DEPTH: usize = 4;
-
 /// What a host's shell is given to run. Unless the user chose `dir`, the host's own setting wins.
 pub(super) fn script(dir: &Path, is_chosen: bool, beacon: &Path) -> anyhow::Result<Vec<u8>> {
     let command = env::current_exe().context("cannot find our own path")?;
@@ -48,7 +45,7 @@ pub(super) fn run(dir: &Path, beacon: &str) -> anyhow::Result<ExitCode> {
     }
 
     let is_shared = dir.join(beacon).exists();
-    let in_folder = dumps_in(dir, MAX_DEPTH).into_iter().map(|path| (path, is_shared));
+    let in_folder = dumps_in(dir, places::SEARCH_DEPTH).into_iter().map(|path| (path, is_shared));
     let mut count = 0;
     for (path, is_shared) in in_folder.chain(diverted_from(dir).map(|path| (path, false))) {
         let name = path.file_name().unwrap_or_default().to_string_lossy();

@@ -134,14 +134,8 @@ impl Watch {
             let _ = write!(anstream::stderr(), "\n{}", text::render(report));
             say(format_args!(
                 "to see this again: colltrace analyze {}",
-                shell_word(&self.input.paths[0].to_string_lossy())
+                shlex::try_quote(&self.input.paths[0].to_string_lossy()).unwrap_or_default()
             ));
         }
     }
-}
-
-/// `text` as one word that a shell takes literally.
-fn shell_word(text: &str) -> String {
-    let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "/._-+".contains(c));
-    if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }

@@ -15,6 +15,9 @@ pub const RUN_VARIABLE: &str = "COLLTRACE_RUN_ID";
 
 /// Set by `colltrace run` to where the default dump folder is, whichever folder a rank works in.
 pub const DEFAULT_DIR_VARIABLE: &str = "COLLTRACE_RUN_DEFAULT_DIR";
+/// How far below a folder dumps are sought: enough for a folder per job, attempt and host, and little
+/// enough to end in a wrong folder.
+pub const SEARCH_DEPTH: usize = 4;
 
 const DEFAULT_DIR: &str = variables::DIR.default_value();
 

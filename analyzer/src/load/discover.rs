@@ -5,11 +5,9 @@ use std::path::{Path, PathBuf};
 
 use colltrace_trace::dump;
 use colltrace_trace::folder::{Folder, Trust};
+use colltrace_trace::places::SEARCH_DEPTH;
 
 use super::{Input, about};
-
-/// Deep enough for a folder per job, attempt and host; shallow enough to end in a wrong folder.
-const MAX_DEPTH: usize = 4;
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Found {
@@ -22,7 +20,7 @@ pub(super) fn files(input: &Input, warnings: &mut Vec<String>) -> Vec<Found> {
     let mut found = Vec::new();
     for path in &input.paths {
         match fs::metadata(path) {
-            Ok(metadata) if metadata.is_dir() => list(path, MAX_DEPTH, &mut found, warnings),
+            Ok(metadata) if metadata.is_dir() => list(path, SEARCH_DEPTH, &mut found, warnings),
             Ok(metadata) if metadata.is_file() => {
                 found.push(Found { path: path.clone(), is_spare: false })
             }

@@ -6,7 +6,7 @@ use colltrace_recorder::markers::{
     Answer, Capture, DeviceContext, DeviceEvent, Runtime, Stream, is_default_stream,
 };
 
-use super::{Completion, RELAXED, capture_from, filled, functions, markers_from, unless};
+use super::{Completion, capture_from, filled, functions, markers_from, unless};
 use crate::binding::Origin;
 
 pub(super) const NO_TIMING: c_uint = 2;
@@ -45,6 +45,38 @@ impl Driver {
     }
 }
 
+/// The methods of [`Runtime`] for a table whose event functions take what CUDA's do.
+macro_rules! event_methods {
+    () => {
+        fn relax_capture_mode(&self) -> Answer<()> {
+            self.exchange_mode(&mut { super::RELAXED })
+        }
+
+        fn create(&self, is_timed: bool) -> Answer<DeviceEvent> {
+            filled(|event| {
+                self.event_create(event, if is_timed { 0 } else { super::cuda::NO_TIMING })
+            })
+        }
+
+        fn record(&self, event: DeviceEvent, stream: Stream) -> Answer<()> {
+            self.event_record(event, stream)
+        }
+
+        fn is_reached(&self, event: DeviceEvent) -> Answer<bool> {
+            Ok(unless(&[super::cuda::NOT_READY], self.event_query(event))?.is_some())
+        }
+
+        fn milliseconds_between(&self, start: DeviceEvent, end: DeviceEvent) -> Answer<f32> {
+            filled(|time| self.elapsed(time, start, end))
+        }
+
+        fn destroy(&self, event: DeviceEvent) -> Answer<()> {
+            self.event_destroy(event)
+        }
+    };
+}
+pub(super) use event_methods;
+
 impl Runtime for Driver {
     fn capture(&self, stream: Stream) -> Answer<Capture> {
         let status = filled(|status| self.is_capturing(stream, status));
@@ -70,27 +102,5 @@ impl Runtime for Driver {
         self.set_current(context)
     }
 
-    fn relax_capture_mode(&self) -> Answer<()> {
-        self.exchange_mode(&mut { RELAXED })
-    }
-
-    fn create(&self, is_timed: bool) -> Answer<DeviceEvent> {
-        filled(|event| self.event_create(event, if is_timed { 0 } else { NO_TIMING }))
-    }
-
-    fn record(&self, event: DeviceEvent, stream: Stream) -> Answer<()> {
-        self.event_record(event, stream)
-    }
-
-    fn is_reached(&self, event: DeviceEvent) -> Answer<bool> {
-        Ok(unless(&[NOT_READY], self.event_query(event))?.is_some())
-    }
-
-    fn milliseconds_between(&self, start: DeviceEvent, end: DeviceEvent) -> Answer<f32> {
-        filled(|time| self.elapsed(time, start, end))
-    }
-
-    fn destroy(&self, event: DeviceEvent) -> Answer<()> {
-        self.event_destroy(event)
-    }
+    event_methods!();
 }

@@ -4,8 +4,8 @@ use std::ffi::{c_int, c_uint};
 
 use colltrace_recorder::markers::{Answer, Capture, DeviceContext, DeviceEvent, Runtime, Stream};
 
-use super::cuda::{IMPLICIT_CAPTURE, NO_TIMING, NOT_READY};
-use super::{Completion, RELAXED, capture_from, filled, functions, markers_from, unless};
+use super::cuda::{IMPLICIT_CAPTURE, event_methods};
+use super::{Completion, capture_from, filled, functions, markers_from, unless};
 use crate::binding::Origin;
 
 functions! {
@@ -44,27 +44,5 @@ impl Runtime for Hip {
         self.set_device(device as c_int)
     }
 
-    fn relax_capture_mode(&self) -> Answer<()> {
-        self.exchange_mode(&mut { RELAXED })
-    }
-
-    fn create(&self, is_timed: bool) -> Answer<DeviceEvent> {
-        filled(|event| self.event_create(event, if is_timed { 0 } else { NO_TIMING }))
-    }
-
-    fn record(&self, event: DeviceEvent, stream: Stream) -> Answer<()> {
-        self.event_record(event, stream)
-    }
-
-    fn is_reached(&self, event: DeviceEvent) -> Answer<bool> {
-        Ok(unless(&[NOT_READY], self.event_query(event))?.is_some())
-    }
-
-    fn milliseconds_between(&self, start: DeviceEvent, end: DeviceEvent) -> Answer<f32> {
-        filled(|time| self.elapsed(time, start, end))
-    }
-
-    fn destroy(&self, event: DeviceEvent) -> Answer<()> {
-        self.event_destroy(event)
-    }
+    event_methods!();
 }
