@@ -38,10 +38,7 @@ impl Monitor {
             let patience = Nanos::from(recorder.settings.dump_patience_ms) * MILLISECOND;
             self.ending = recorder.settings.enable_monitoring.then_some((dump, now + patience));
         }
-        if self
-            .ending
-            .is_some_and(|(dump, latest)| recorder.dumper.has_served(dump) || now >= latest)
-        {
+        if self.ending.is_some_and(|(dump, latest)| recorder.has_dumped(dump) || now >= latest) {
             warn("ending the process, as COLLTRACE_ENABLE_MONITORING asks");
             std::process::abort();
         }

@@ -5,6 +5,8 @@ use std::time::{Duration, Instant};
 use colltrace_trace::Reason;
 
 use crate::Recorder;
+use crate::dump_copy::DumpCopy;
+use crate::dumper::Ticket;
 
 /// How long a hung dump folder may hold the caller up.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -13,8 +15,13 @@ impl Recorder {
     /// Asks for a dump, and waits until one has been tried: the caller may be about to abort.
     pub fn dump_now(&self) {
         let (ticket, start) = (self.dumper.request(Reason::Request), Instant::now());
-        while !self.dumper.has_served(ticket) && start.elapsed() < PATIENCE {
+        while !self.has_dumped(ticket) && start.elapsed() < PATIENCE {
             std::thread::sleep(Duration::from_millis(1));
         }
+    }
+
+    /// Whether the dump, and any copy of it, has been tried.
+    pub(crate) fn has_dumped(&self, ticket: Ticket) -> bool {
+        self.dumper.has_served(ticket) && !self.dump_copy().is_some_and(DumpCopy::is_working)
     }
 }

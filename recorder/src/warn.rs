@@ -15,7 +15,7 @@ const PATIENCE_MS: u8 = 50;
 /// The line is dropped if there is no room for it.
 pub fn warn(message: impl Display) {
     let stderr = io::stderr();
-    if poll(&mut [PollFd::new(stderr.as_fd(), PollFlags::POLLOUT)], PATIENCE_MS) == Ok(0) {
+    if poll(&mut [PollFd::new(stderr.as_fd(), PollFlags::POLLOUT)], PATIENCE_MS) != Ok(1) {
         return;
     }
     let mut line = Line { bytes: [b'\n'; _], length: 0 };

@@ -240,7 +240,8 @@ fn a_record_without_a_call_is_not_called_healthy() {
 #[test]
 fn a_dump_is_on_disk_when_the_call_returns() {
     let sandbox = Sandbox::new();
-    sandbox.run(&mut case(&sandbox, "dump")).succeeded();
+    sandbox.run(case(&sandbox, "dump").env("COLLTRACE_DEBUG_INFO_TEMP_FILE", "copy")).succeeded();
+    assert_eq!(Trace::read(&sandbox.path("copy0")).summary.pending.len(), 1);
     assert_eq!(Trace::read(&sandbox.files("dumps", "-request.dump")[0]).summary.pending.len(), 1);
 }
 

@@ -1,7 +1,7 @@
 //! The unfinished calls, by the address of PyTorch's *work* for them: a fixed-size table without locks.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use colltrace_recorder::{OpenCall, Recorder};
@@ -13,6 +13,8 @@ use crate::Opaque;
 
 /// Each pending call also holds a slot of the ring.
 const CAPACITY: usize = 4096;
+/// The key of a place that one thread is emptying. No work has this address.
+const LEAVING: u64 = u64::MAX;
 
 /// A call that is shared by its works and the method that makes them. It finishes with the last of them.
 pub(super) struct Pending {
@@ -96,10 +98,12 @@ impl PendingCalls {
     pub(super) fn remove(&self, work: Opaque) -> Option<Arc<Pending>> {
         let works = KeyTable::new(&*self.works);
         let at = works.find(work as u64)?;
-        let call = self.calls[at].take()?;
+        // Another thread may have waited for it too, and the place may be another work's by now.
+        self.works[at].compare_exchange(work as u64, LEAVING, Acquire, Relaxed).ok()?;
+        let call = self.calls[at].take();
         works.remove(at);
         self.count.fetch_sub(1, Relaxed);
-        Some(call)
+        call
     }
 
     /// Never true for a thread that holds a pending work.
