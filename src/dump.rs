@@ -28,6 +28,8 @@ static PROGRESS: AtomicUsize = AtomicUsize::new(0);
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
     /// Only the job that dumps into this folder [default: $COLLTRACE_DIR, else all your jobs]
+    ///
+    /// A process that had no room for a ring file is always asked, since its folder is unknown.
     #[arg(long)]
     pub(crate) dir: Option<PathBuf>,
 }
@@ -109,7 +111,7 @@ fn dump(arguments: &Arguments) -> anyhow::Result<ExitCode> {
 /// Returns the rings whose processes did not answer.
 fn ask_and_wait(rings: &[FoundRing]) -> impl Iterator<Item = &FoundRing> {
     let ask = |ring: &FoundRing| {
-        let dumps_before = ring.areas().header.dumps_written();
+        let dumps_before = ring.areas().header.dumps_tried();
         let is_asked = ring.life() == Life::Running
             && ring.pipe().is_some_and(|path| pipe::request_dump(&path).is_ok());
         is_asked.then_some(dumps_before)
@@ -117,7 +119,7 @@ fn ask_and_wait(rings: &[FoundRing]) -> impl Iterator<Item = &FoundRing> {
     let asked: Vec<(&FoundRing, Option<u64>)> =
         rings.iter().map(|ring| (ring, ask(ring))).collect();
     let is_awaited = |&(ring, dumps_before): &(&FoundRing, Option<u64>)| {
-        dumps_before == Some(ring.areas().header.dumps_written())
+        dumps_before == Some(ring.areas().header.dumps_tried())
     };
     let start = Instant::now();
     while asked.iter().any(is_awaited) && start.elapsed() < PATIENCE {

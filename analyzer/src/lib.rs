@@ -9,8 +9,10 @@ mod diagnose;
 pub mod export;
 mod load;
 mod model;
+mod pickle_opcodes;
 pub mod report;
 pub mod stats;
+mod torch_datatypes;
 pub mod views;
 
 pub use load::{Input, NothingToAnalyze, Progress};

@@ -35,12 +35,12 @@ pub(crate) enum Outcome {
 }
 
 /// Rust cannot catch a C++ exception, but runs destructors as one passes.
-struct Ending<F: FnOnce(Outcome)> {
+struct AfterCall<F: FnOnce(Outcome)> {
     end: Option<F>,
     outcome: Outcome,
 }
 
-impl<F: FnOnce(Outcome)> Drop for Ending<F> {
+impl<F: FnOnce(Outcome)> Drop for AfterCall<F> {
     #[inline(always)]
     fn drop(&mut self) {
         if let Some(end) = self.end.take() {
@@ -86,9 +86,9 @@ impl Intercepted<'_> {
         let end = |outcome| {
             harmlessly(thread, || begun.map(|begun| after(&context, begun, outcome)));
         };
-        let mut ending = Ending { end: Some(end), outcome: Outcome::Threw };
+        let mut after_call = AfterCall { end: Some(end), outcome: Outcome::Threw };
         let result = (self.real)();
-        ending.outcome = Outcome::Returned(result);
+        after_call.outcome = Outcome::Returned(result);
         result
     }
 
@@ -105,7 +105,7 @@ impl Intercepted<'_> {
     /// The same call, for a function that runs the job's own callbacks, whose calls count as the job's.
     pub(crate) fn with_callbacks(self, trace: impl FnOnce(Intercepted<'_>) -> c_int) -> c_int {
         let thread = Thread::current();
-        let is_nested = thread.go_inside().is_nested;
+        let is_nested = thread.is_inside();
         let real = || {
             let _outside = (!is_nested).then(|| thread.go_outside());
             (self.real)()

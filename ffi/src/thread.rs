@@ -57,6 +57,10 @@ impl Thread {
         thread
     }
 
+    pub(crate) fn is_inside(&self) -> bool {
+        self.is_inside_call.get()
+    }
+
     #[inline]
     pub(crate) fn go_inside(&self) -> Inside<'_> {
         Inside { thread: self, is_nested: self.is_inside_call.replace(true) }

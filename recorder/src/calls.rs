@@ -103,7 +103,8 @@ impl Recorder {
         }
     }
 
-    /// Not every library's errors tell whether the call counted. MPI's always do.
+    /// Not every library's errors tell whether the call counted. Those of loosely typed calls do:
+    /// MPI's, and Gloo's messages.
     #[cold]
     fn doubt(&self, entry: Option<Entry>) {
         let numbered =

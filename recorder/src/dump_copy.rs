@@ -7,17 +7,17 @@ use std::fs::File;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use colltrace_trace::folder::{Folder, Trust};
 use colltrace_trace::{dump, variables};
 use crossbeam::queue::ArrayQueue;
 use crossbeam::sync::{Parker, Unparker};
 
+use crate::WarnOnce;
 use crate::settings::{self, Given};
 use crate::threads::Threads;
-use crate::warn;
 
 pub(crate) struct DumpCopy {
     stem: Given<PathBuf>,
@@ -25,7 +25,7 @@ pub(crate) struct DumpCopy {
     latest: ArrayQueue<(PathBuf, u32)>,
     unfinished: AtomicU32,
     waker: Unparker,
-    has_warned: AtomicBool,
+    trouble: WarnOnce,
 }
 
 impl DumpCopy {
@@ -37,7 +37,7 @@ impl DumpCopy {
             latest: ArrayQueue::new(1),
             unfinished: AtomicU32::new(0),
             waker: parker.unparker().clone(),
-            has_warned: AtomicBool::new(false),
+            trouble: WarnOnce::new(),
         }));
         let started = threads.spawn(c"colltrace-copy", move || copy.serve(&parker));
         started.map_err(|cause| copy.warn_once(cause)).ok().map(|()| copy)
@@ -79,9 +79,7 @@ impl DumpCopy {
     }
 
     fn warn_once(&self, cause: impl Display) {
-        if !self.has_warned.swap(true, SeqCst) {
-            warn(format_args!("cannot copy dumps to {}: {cause}", self.stem().display()));
-        }
+        self.trouble.warn(format_args!("cannot copy dumps to {}: {cause}", self.stem().display()));
     }
 
     fn stem(&self) -> &Path {

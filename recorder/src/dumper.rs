@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use crossbeam::queue::ArrayQueue;
 use crossbeam::sync::{Parker, Unparker};
 
 use crate::alerts::{FolderBoard, Listener};
-use crate::{Recorder, warn};
+use crate::{Recorder, WarnOnce};
 
 /// Dumps kept besides the first, which shows how the trouble began.
 const LATEST_KEPT: usize = 2;
@@ -33,7 +33,7 @@ pub(crate) struct Dumper {
     waker: Unparker,
     is_exiting: AtomicBool,
     last_was_saved: OnceLock<bool>,
-    has_warned: AtomicBool,
+    trouble: WarnOnce,
 }
 
 impl Dumper {
@@ -45,7 +45,7 @@ impl Dumper {
             waker: parker.unparker().clone(),
             is_exiting: AtomicBool::new(false),
             last_was_saved: OnceLock::new(),
-            has_warned: AtomicBool::new(false),
+            trouble: WarnOnce::new(),
         }
     }
 
@@ -105,10 +105,10 @@ impl Dumper {
         (reason != Reason::Exit).then(|| recorder.sample());
         let snapshot = recorder.ring.snapshot(reason, Life::Running).ok()?;
         let folder = recorder.settings.dir.display();
-        match dump::save(&snapshot, recorder.ring.header.dumps_written() + 1, &recorder.places) {
+        match dump::save(&snapshot, recorder.ring.header.dumps_tried() + 1, &recorder.places) {
             Ok(Saved { path, diverted_by }) => {
                 if let Some((cause, spare)) = diverted_by.zip(path.parent()) {
-                    self.warn_once(format_args!(
+                    self.trouble.warn(format_args!(
                         "cannot write dumps in {folder}: {cause}; using {}",
                         spare.display()
                     ));
@@ -119,7 +119,7 @@ impl Dumper {
                 Some(path)
             }
             Err(cause) => {
-                self.warn_once(format_args!(
+                self.trouble.warn(format_args!(
                     "cannot write dumps in {folder}: {cause}; set COLLTRACE_DIR to another folder"
                 ));
                 None
@@ -128,12 +128,6 @@ impl Dumper {
     }
 
     pub(crate) fn warn_of_hung_folder(&self) {
-        self.warn_once("the dump folder does not answer; exiting without the last dump");
-    }
-
-    fn warn_once(&self, message: impl std::fmt::Display) {
-        if !self.has_warned.swap(true, Relaxed) {
-            warn(message);
-        }
+        self.trouble.warn("the dump folder does not answer; exiting without the last dump");
     }
 }

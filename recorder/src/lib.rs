@@ -25,7 +25,7 @@ mod sampler;
 pub mod settings;
 mod side_outputs;
 mod sites;
-mod stacks;
+mod stack_sites;
 mod stall;
 mod steps;
 mod tasks;
@@ -38,7 +38,7 @@ pub use guarded::word_if_mapped;
 pub use python::LookUp;
 pub use recorder::Recorder;
 pub use threads::{Spawn, Work};
-pub use warn::warn;
+pub use warn::{WarnOnce, warn};
 
 /// A communicator in this process's ring.
 pub type Comm = colltrace_trace::ring::CommRecord<'static>;

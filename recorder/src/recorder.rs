@@ -23,7 +23,7 @@ use crate::python::{Interpreter, LookUp};
 use crate::sampler::Sampler;
 use crate::side_outputs::{self, SideOutput};
 use crate::sites::Sites;
-use crate::stacks::Stacks;
+use crate::stack_sites::StackSites;
 use crate::threads::{Spawn, Threads};
 use crate::{identity, placement, settings, warn, watchdog};
 
@@ -39,7 +39,7 @@ pub struct Recorder {
     pub(crate) clock: Clock,
     pub(crate) registry: Registry,
     pub(crate) sites: Sites,
-    pub(crate) stacks: Option<Box<Stacks>>,
+    pub(crate) stacks: Option<Box<StackSites>>,
     pub(crate) sampler: Sampler,
     pub(crate) notebook: Mutex<Notebook>,
     pub(crate) settings: Settings,
@@ -71,7 +71,7 @@ impl Recorder {
 
         let python = settings.python_stacks.then(|| Interpreter::find(look_up)).flatten();
         let is_python_unknown = matches!(python, Some(Err(_)));
-        let stacks = Stacks::new(python.and_then(Result::ok), settings.native_stacks);
+        let stacks = StackSites::new(python.and_then(Result::ok), settings.native_stacks);
 
         let layout = Layout::keeping(settings.buffer_size as usize).with_stacks(stacks.is_some());
         let (ring, ring_file) = placement::place_ring(&places, &file_stem, layout, |ring| {

@@ -164,3 +164,8 @@ fn parse_log_config(text: &str) -> Option<bool> {
     let mut pairs = text.split(',').filter_map(|pair| pair.split_once(':'));
     parse_switch(pairs.rfind(|(key, _)| key.trim().eq_ignore_ascii_case("enable"))?.1.trim())
 }
+
+/// A variable that is not ours, unless it is empty.
+pub(crate) fn foreign(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}

@@ -59,6 +59,7 @@ impl Recorder {
         for (at, _) in table.entries().filter(|&(_, address)| !is_loaded(address as usize)) {
             self.sites.ids[at].store(0, Relaxed);
             table.remove(at);
+            self.sites.is_full.store(false, Relaxed);
         }
         if let Some(stacks) = &self.stacks {
             stacks.forget_unloaded(is_loaded);

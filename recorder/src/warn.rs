@@ -3,6 +3,8 @@
 use std::fmt::{self, Display, Write};
 use std::io;
 use std::os::fd::AsFd;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
@@ -30,6 +32,24 @@ pub fn warn(message: impl Display) {
         let _ = pending.and_then(|pending| pending.read_signal());
     }
     let _ = mask.thread_set_mask();
+}
+
+/// Warns only the first time.
+#[derive(Default)]
+pub struct WarnOnce(AtomicBool);
+
+impl WarnOnce {
+    /// One that has not warned.
+    pub const fn new() -> WarnOnce {
+        WarnOnce(AtomicBool::new(false))
+    }
+
+    /// As [`warn`], unless it has warned before.
+    pub fn warn(&self, message: impl Display) {
+        if !self.0.swap(true, Relaxed) {
+            warn(message);
+        }
+    }
 }
 
 /// Text without control characters, cut to fit. What is not written stays a newline.

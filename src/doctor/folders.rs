@@ -72,7 +72,7 @@ fn try_dump(settings: &Settings) -> io::Result<()> {
     let is_missing = |path: &&Path| path.symlink_metadata().is_err();
     let made_here: Vec<&Path> = settings.dir.ancestors().take_while(is_missing).collect();
     let outcome = places::create_dump_folder(settings).and_then(|folder| {
-        let name = format!(".doctor-{}.new", std::process::id());
+        let name = format!(".{}.new", probe_name());
         let mut file = folder.create_file(&name)?;
         // A network file system may report a full disk only when it is made to write.
         let written = file.write_all(&[0; 4096]).and_then(|()| file.sync_all());

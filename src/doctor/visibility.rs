@@ -17,7 +17,7 @@ use super::trial::Trial;
 
 const OR_THE_API: &str = "or report its calls through colltrace.h";
 
-const UNSEEN_CAUSES: &str = "If the job makes any on this host, its library is linked statically and stripped, is reached by PMPI_, dlvsym or dlmopen, or is not wrapped, as Gloo is not. Such calls can be reported through colltrace.h.";
+const UNSEEN_CAUSES: &str = "If the job makes any on this host, its library is linked statically and stripped, is reached by PMPI_, dlvsym or dlmopen, or is not wrapped, as Gloo without PyTorch is not. Such calls can be reported through colltrace.h.";
 
 pub(super) fn of_installed(tracer: &Tracer, files: &BTreeSet<PathBuf>) -> Vec<Answer> {
     let mut answers = Vec::new();

@@ -7,8 +7,8 @@ use std::process::{ExitCode, ExitStatus};
 
 use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::{Signal, kill};
-use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
+use rustix::process::{WaitOptions, wait};
 use signal_hook::consts::{SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithOrigin;
@@ -46,18 +46,13 @@ impl Relay {
 
 /// Collects every child that has ended, adopted ones too, and returns the job's status if it is one.
 fn reap(job: Pid) -> io::Result<Option<ExitStatus>> {
-    loop {
-        match waitpid(None, Some(WaitPidFlag::WNOHANG))? {
-            WaitStatus::StillAlive => return Ok(None),
-            WaitStatus::Exited(child, code) if child == job => {
-                return Ok(Some(ExitStatus::from_raw(code << 8)));
-            }
-            WaitStatus::Signaled(child, signal, _) if child == job => {
-                return Ok(Some(ExitStatus::from_raw(signal as c_int)));
-            }
-            _ => {}
+    // nix's own wait fails on a child that a real-time signal has ended.
+    while let Some((child, status)) = wait(WaitOptions::NOHANG)? {
+        if child.as_raw_pid() == job.as_raw() {
+            return Ok(Some(ExitStatus::from_raw(status.as_raw())));
         }
     }
+    Ok(None)
 }
 
 /// Ends this process by the signal that ended the job, so that our parent sees what it would have.

@@ -23,12 +23,12 @@ pub(super) fn kill_job() {
     {
         let _ = kill(stopped, Signal::SIGKILL);
     }
-    for (signal, patience) in [(Signal::SIGTERM, GRACE), (Signal::SIGKILL, GRACE)] {
+    for signal in [Signal::SIGTERM, Signal::SIGKILL] {
         for process in descendants() {
             let _ = kill(process, signal);
         }
         let start = Instant::now();
-        while !descendants().is_empty() && start.elapsed() < patience {
+        while !descendants().is_empty() && start.elapsed() < GRACE {
             std::thread::sleep(Duration::from_millis(20));
         }
     }

@@ -35,6 +35,12 @@ fn run_passes_on_the_exit_status_and_the_streams() {
 }
 
 #[test]
+fn run_tells_of_a_job_that_a_real_time_signal_ended() {
+    let sandbox = Sandbox::new();
+    assert_eq!(sandbox.run(&mut run_shell(&sandbox, "kill -40 $$")).status.code(), Some(128 + 40));
+}
+
+#[test]
 fn run_passes_on_signals() {
     for signal in
         [Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP, Signal::SIGUSR1, Signal::SIGUSR2]

@@ -105,7 +105,7 @@ fn signature(call: &Call) -> u32 {
 /// Two products that do not depend on each other, since this is on the hot path.
 #[inline]
 fn fold(a: u64, b: u64) -> u32 {
-    (a.wrapping_mul(0x9e37_79b9_7f4a_7c15).wrapping_add(b.wrapping_mul(0xc2b2_ae3d_27d4_eb4f))
+    (a.wrapping_mul(crate::hash::MULTIPLIER).wrapping_add(b.wrapping_mul(0xc2b2_ae3d_27d4_eb4f))
         >> 32) as u32
 }
 

@@ -76,15 +76,6 @@ impl Direction {
             _ => None,
         }
     }
-
-    /// The other half.
-    #[must_use]
-    pub const fn opposite(self) -> Direction {
-        match self {
-            Direction::Send => Direction::Receive,
-            Direction::Receive => Direction::Send,
-        }
-    }
 }
 
 /// The messages with one tag that go one way between this rank and one peer.

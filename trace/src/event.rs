@@ -141,6 +141,12 @@ impl State {
         matches!(self, State::Entered | State::Posted)
     }
 
+    /// Whether the call has gone to a device, and has not been seen to end.
+    #[inline]
+    pub const fn is_on_device(self) -> bool {
+        matches!(self, State::Queued | State::InFlight)
+    }
+
     /// Whether the call is known to be over, well or badly.
     #[inline]
     pub const fn has_ended(self) -> bool {
@@ -237,7 +243,7 @@ pub struct Event {
 
 impl Event {
     /// The last time at which this call made progress. A step mark is none.
-    pub fn last_moved(&self) -> Nanos {
+    pub(crate) fn last_moved(&self) -> Nanos {
         if self.call.op == Op::Step {
             return 0;
         }

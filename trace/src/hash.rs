@@ -3,7 +3,7 @@
 //! Its values are stored in files and compared between processes that may run different releases,
 //! so it must never change.
 
-const MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
+pub(crate) const MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// Adds `word` to `state`. The order of words matters.
 #[inline]

@@ -90,8 +90,8 @@ impl<'a> KeyTable<'a> {
 
     #[inline(always)]
     fn home(self, key: u64) -> usize {
-        (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - self.keys.len().trailing_zeros()))
-            as usize
+        (key.wrapping_mul(crate::hash::MULTIPLIER)
+            >> (u64::BITS - self.keys.len().trailing_zeros())) as usize
     }
 }
 

@@ -29,7 +29,7 @@ pub fn rescue(
 pub fn save(ring: &FoundRing, places: &Places) -> io::Result<()> {
     let areas = ring.areas();
     let snapshot = areas.snapshot(Reason::Ring, ring.life()).map_err(io::Error::other)?;
-    dump::save(&snapshot, areas.header.dumps_written() + 1, places).map(drop)
+    dump::save(&snapshot, areas.header.dumps_tried() + 1, places).map(drop)
 }
 
 fn save_and_remove(ring: &FoundRing, places: &Places) -> io::Result<()> {

@@ -28,7 +28,7 @@ impl Subject {
     /// The first rank to look at.
     pub(crate) fn prime_rank(&self) -> Rank {
         let findings = self.analysis.report.findings.iter();
-        let mut named = findings.flat_map(|it| it.culprits.iter().chain(&it.suspects));
+        let mut named = findings.flat_map(|it| it.named());
         named.next().copied().unwrap_or(0)
     }
 

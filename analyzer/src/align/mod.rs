@@ -8,6 +8,8 @@ mod lagging;
 mod meetings;
 mod ranks;
 
+use std::sync::Arc;
+
 use colltrace_trace::{Communicator, Serial};
 pub(crate) use groups::{Group, Member};
 pub(crate) use meetings::{Meeting, Party};
@@ -17,6 +19,7 @@ use rustc_hash::FxHashMap;
 use crate::Rank;
 use crate::load::Loaded;
 use crate::model::{Origin, Record, Traced};
+use crate::report::Place;
 
 /// One run.
 pub(crate) struct Job {
@@ -157,6 +160,11 @@ impl Job {
             ref ranks => self.seat(record, call.comm).map_or(ranks[0], |(_, member)| member.rank),
         };
         Made { rank, record, call }
+    }
+
+    /// Where a call was made from.
+    pub(crate) fn place(&self, made: Made<'_>) -> Option<&Arc<Place>> {
+        self.records[made.record].place(made.call.site)
     }
 
     /// The call that `pick` finds in each record, where it finds one.

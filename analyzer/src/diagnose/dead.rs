@@ -143,10 +143,7 @@ fn evidence_of_death(
         Some(Confidence::Medium)
     } else {
         // Its host may have queued every call that the others have made, and its device run none.
-        let has_work_queued = record
-            .history
-            .shapes()
-            .any(|shape| matches!(shape.state, State::Queued | State::InFlight));
+        let has_work_queued = record.history.shapes().any(|shape| shape.state.is_on_device());
         let survivor = &job.records[job.last_to_end];
         (has_work_queued
             && died_suddenly(job, at)

@@ -50,9 +50,10 @@ pub(super) fn report(case: &mut Case<'_>) {
         };
         let mut finding = Finding::new(Verdict::Deadlock, Confidence::High, summary);
         let calls = edges.iter().map(|edge| (edge.wait.made, edge.wait.site));
-        finding
-            .evidence
-            .push(Section { heading: "the cycle".into(), rows: describe::rows(job, calls) });
+        finding.evidence.push(Section {
+            heading: "the cycle".into(),
+            rows: describe::rows_of_waits(job, calls),
+        });
 
         let strays = left_their_pattern(case, &edges).or_else(|| outnumbered(case, &edges));
         finding.advice = match &strays {
@@ -78,7 +79,7 @@ fn left_their_pattern(case: &Case<'_>, edges: &[Edge<'_>]) -> Option<Vec<Rank>> 
     let edges = Some(edges).filter(|edges| edges.len() <= MAX_RANKS_FOR_PATTERNS)?;
     let follows: Vec<bool> = edges
         .iter()
-        .map(|edge| pattern::is_followed_by(case.job, edge.wait.made))
+        .map(|edge| pattern::is_the_usual_next_call(case.job, edge.wait.made))
         .collect::<Option<_>>()?;
     let strays: Vec<Rank> = edges
         .iter()
@@ -98,7 +99,7 @@ fn outnumbered(case: &Case<'_>, edges: &[Edge<'_>]) -> Option<Vec<Rank>> {
             .job
             .seat(made.record, made.call.comm)
             .filter(|_| made.call.call.op.kind() == OpKind::Collective)?;
-        let place = case.job.records[made.record].place(made.call.site);
+        let place = case.job.place(made);
         by_step
             .entry((made.call.call.op, place, &group.name, group.size))
             .or_default()

@@ -96,7 +96,7 @@ pub(crate) fn arguments(call: &Call) -> String {
 }
 
 pub(super) fn place(job: &Job, made: Made<'_>) -> Option<Place> {
-    job.records[made.record].place(made.call.site).map(|place| Place::clone(place))
+    job.place(made).map(|place| Place::clone(place))
 }
 
 /// ` at model.c:152`, or nothing if the place is unknown.
@@ -104,21 +104,26 @@ pub(super) fn at_place(job: &Job, made: Made<'_>) -> String {
     place(job, made).map_or(String::new(), |place| format!(" at {}", place.short()))
 }
 
-pub(super) fn row(job: &Job, label: &'static str, made: Made<'_>) -> Row {
-    let mut arguments = arguments(&made.call.call);
+/// The arguments, and how the call failed if it did.
+pub(crate) fn arguments_and_error(made: Made<'_>) -> String {
+    let mut text = arguments(&made.call.call);
     if made.call.result != 0 {
         let error = match made.call.call.flags {
             flags if flags.contains(CallFlags::TIMED_OUT) => "timed out".into(),
             flags if flags.contains(CallFlags::LOST_PEER) => "lost a peer".into(),
             _ => format!("error {}", made.call.result),
         };
-        let _ = write!(arguments, "{}{error}", if arguments.is_empty() { "" } else { ", " });
+        let _ = write!(text, "{}{error}", if text.is_empty() { "" } else { ", " });
     }
+    text
+}
+
+pub(super) fn row(job: &Job, label: &'static str, made: Made<'_>) -> Row {
     Row {
         label,
         ranks: vec![made.rank],
         call: call(job, made),
-        arguments,
+        arguments: arguments_and_error(made),
         place: place(job, made),
         ..Row::default()
     }
@@ -128,13 +133,20 @@ pub(super) fn remark(ranks: Vec<Rank>, text: String) -> Row {
     Row { ranks, call: text, is_remark: true, ..Row::default() }
 }
 
-/// One row for each set of like calls, the largest first. A site other than 0 is where the call is
-/// being waited for.
-pub(crate) fn rows<'a>(job: &Job, calls: impl IntoIterator<Item = (Made<'a>, SiteId)>) -> Vec<Row> {
+/// One row for each set of like calls, the largest first.
+pub(crate) fn rows<'a>(job: &Job, calls: impl IntoIterator<Item = Made<'a>>) -> Vec<Row> {
+    rows_of_waits(job, calls.into_iter().map(|made| (made, 0)))
+}
+
+/// Like [`rows`]. A site other than 0 is where the call is being waited for.
+pub(super) fn rows_of_waits<'a>(
+    job: &Job,
+    calls: impl IntoIterator<Item = (Made<'a>, SiteId)>,
+) -> Vec<Row> {
     let mut alike: FxHashMap<_, (Made<'_>, SiteId, Vec<Rank>)> = FxHashMap::default();
     for (made, wait_site) in calls {
         let group = job.seat(made.record, made.call.comm).map(|(group, _)| group.index);
-        let place = job.records[made.record].place(made.call.site);
+        let place = job.place(made);
         let key =
             (group, made.call.seq, Call { stream: 0, ..made.call.call }, made.call.result, place);
         alike.entry(key).or_insert((made, wait_site, Vec::new())).2.push(made.rank);
@@ -189,7 +201,7 @@ pub(super) fn standings(job: &Job, ranks: &[Rank]) -> Vec<Section> {
         let heading = format!("the last calls of {}", phrases::ranks(rest));
         sections.push(Section {
             heading,
-            rows: rows(job, rest.iter().filter_map(|&rank| Some((last_call(job, rank)?, 0)))),
+            rows: rows(job, rest.iter().filter_map(|&rank| last_call(job, rank))),
         });
     }
     sections.retain(|section| !section.rows.is_empty());

@@ -93,7 +93,7 @@ pub(super) fn report_errors(case: &mut Case<'_>) {
 /// The errors that belong to no call. A rank that sees one need not be its cause.
 pub(super) fn library_errors(job: &Job) -> Option<Section> {
     let errors = job.pick_from_each(|record| record.history.latest(Op::AsyncError));
-    let rows = describe::rows(job, errors.map(|made| (made, 0)));
+    let rows = describe::rows(job, errors);
     (!rows.is_empty()).then(|| Section { heading: "the library has reported errors".into(), rows })
 }
 
@@ -116,7 +116,7 @@ fn add(
         ..Finding::new(Verdict::Failed, confidence.unwrap_or(Confidence::Low), summary)
     };
     *if confidence.is_some() { &mut finding.culprits } else { &mut finding.suspects } = ranks;
-    let rows = describe::rows(case.job, calls.iter().map(|&made| (made, 0)));
+    let rows = describe::rows(case.job, calls.iter().copied());
     finding.evidence.push(Section { heading: "the call".into(), rows });
     case.graph.add_victims(&mut finding, &causes, true);
     case.add(finding);

@@ -209,7 +209,7 @@ impl<'a> WaitGraph<'a> {
             .filter(|rank| direct_ranks.binary_search(rank).is_err())
             .collect();
         let shown = direct_waits.iter().filter(|_| show_direct);
-        let mut rows = describe::rows(self.job, shown.map(|wait| (wait.made, wait.site)));
+        let mut rows = describe::rows_of_waits(self.job, shown.map(|wait| (wait.made, wait.site)));
         if !indirect.is_empty() {
             let in_turn = all_waits.iter().filter(|wait| {
                 wait.turn != Turn::Later && indirect.binary_search(&wait.made.rank).is_ok()

@@ -41,7 +41,7 @@ pub(super) fn report(case: &mut Case<'_>) {
     finding.evidence = describe::standings(job, &finding.suspects);
     finding.evidence.extend(failed::library_errors(job));
     if let Some(longest) = graph.edges.iter().map(|edge| edge.wait.age).max() {
-        let rows = describe::rows(
+        let rows = describe::rows_of_waits(
             job,
             graph
                 .edges

@@ -45,7 +45,7 @@ pub(super) fn report<'a>(case: &mut Case<'a>, failures: &[Made<'a>]) -> bool {
         finding.suspects = lost;
     }
     let unshown = failures.iter().filter(|made| finding.victims.binary_search(&made.rank).is_err());
-    let rows = describe::rows(job, unshown.map(|&made| (made, 0)));
+    let rows = describe::rows(job, unshown.copied());
     if !rows.is_empty() {
         finding.evidence.push(Section { heading: "cut off".into(), rows });
     }
@@ -79,5 +79,5 @@ fn perhaps_lost(job: &Job, first: Made<'_>) -> Option<Vec<Rank>> {
 }
 
 fn failed_at(made: Made<'_>) -> (usize, Nanos) {
-    (made.record, made.call.ended.unwrap_or(made.call.entered))
+    (made.record, made.call.last_seen())
 }

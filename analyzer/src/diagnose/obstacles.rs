@@ -118,11 +118,7 @@ impl<'a> Obstacles<'a> {
             return match self.mismatch_in.get(&meeting) {
                 Some(&(mismatch, seq)) if call.seq >= seq => Key::Mismatch(mismatch),
                 _ if wait.turn == Turn::Later => Key::Later { meeting, seq: call.seq },
-                _ => Key::Call {
-                    meeting,
-                    seq: call.seq,
-                    is_on_device: matches!(call.state, State::Queued | State::InFlight),
-                },
+                _ => Key::Call { meeting, seq: call.seq, is_on_device: call.state.is_on_device() },
             };
         }
         match call.call.op.kind() {

@@ -10,7 +10,7 @@ use crate::model::Traced;
 const MAX_CONTEXT: usize = 512;
 
 /// Whether a call is the one that followed the same calls before. `None` if the past does not tell.
-pub(super) fn is_followed_by(job: &Job, made: Made<'_>) -> Option<bool> {
+pub(super) fn is_the_usual_next_call(job: &Job, made: Made<'_>) -> Option<bool> {
     let history = &job.records[made.record].history;
     let now = made.call.at;
     let context = |then: usize| {

@@ -55,7 +55,7 @@ pub(super) fn report(case: &mut Case<'_>) {
         finding.summary = format!("the device of {who} never started {call}");
         finding.advice =
             format!("Look at what was queued before it on {who}, and for a device error there.");
-        let rows = describe::rows(job, unstarted.iter().map(|wait| (wait.made, 0)));
+        let rows = describe::rows(job, unstarted.iter().map(|wait| wait.made));
         finding.evidence.push(Section { heading: "queued, but not started".into(), rows });
     } else {
         let call = describe::call(job, oldest.wait.made);

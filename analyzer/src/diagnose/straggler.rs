@@ -101,12 +101,9 @@ fn of_steady(job: &Job, ranks: &[Rank], costs: &[f64]) -> Finding {
         .collect();
     let late_calls = ranks.iter().filter_map(|&rank| {
         let record = job.record_index(rank)?;
-        Some((
-            job.made(
-                record,
-                job.records[record].history.get(after_longest_gaps(&job.records[record])?),
-            ),
-            0,
+        Some(job.made(
+            record,
+            job.records[record].history.get(after_longest_gaps(&job.records[record])?),
         ))
     });
     finding.evidence.push(Section {
@@ -189,7 +186,7 @@ fn after_longest_gaps(record: &Record) -> Option<usize> {
             .or_default();
         (*total, *latest) =
             (total.saturating_add(call.entered.saturating_sub(covered_until)), call.at);
-        covered_until = covered_until.max(call.ended.unwrap_or(call.entered));
+        covered_until = covered_until.max(call.last_seen());
     }
     gaps.into_values().max().map(|(_, at)| at)
 }

@@ -56,11 +56,7 @@ pub(super) fn of_job<'a>(job: &'a Job, replay: &Replay<'a>) -> Vec<Wait<'a>> {
 fn simple<'a>(job: &Job, made: Made<'a>) -> Wait<'a> {
     let (record, since) = (&job.records[made.record], made.call.entered);
     // A host that goes on making calls is not held up, whatever we make of its device.
-    let age = if matches!(made.call.state, State::Queued | State::InFlight) {
-        record.silence()
-    } else {
-        record.since(since)
-    };
+    let age = if made.call.state.is_on_device() { record.silence() } else { record.since(since) };
     Wait { made, site: 0, since, age, is_one_of_several: false, turn: Turn::Now }
 }
 

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use colltrace_trace::{Call, CallFlags, DataType, Op, State};
+use colltrace_trace::{Call, CallFlags, Op, State};
 
 use super::pickle::Value;
 use crate::align::{Group, Job, Made, Meeting, Member, Party};
@@ -193,28 +193,11 @@ fn elements(call: &Call, ranks: u32) -> [Option<u64>; 2] {
 
 /// PyTorch's name for the call's datatype, and one rank's share in it.
 fn dtype(call: &Call) -> (&'static str, u64) {
-    let name = match call.dtype {
-        _ if !call.op.has_common_size() || call.flags.contains(CallFlags::OP_ONLY) => {
-            return ("Byte", 0);
-        }
-        DataType::F16 => "Half",
-        DataType::BF16 => "BFloat16",
-        DataType::F32 => "Float",
-        DataType::F64 => "Double",
-        DataType::I8 => "Char",
-        DataType::I16 => "Short",
-        DataType::I32 => "Int",
-        DataType::I64 => "Long",
-        DataType::U16 => "UInt16",
-        DataType::U32 => "UInt32",
-        DataType::U64 => "UInt64",
-        DataType::C64 => "ComplexFloat",
-        DataType::C128 => "ComplexDouble",
-        DataType::F8_E4M3 => "Float8_e4m3fn",
-        DataType::F8_E5M2 => "Float8_e5m2",
-        _ => return ("Byte", call.bytes()),
-    };
-    (name, call.count)
+    if !call.op.has_common_size() || call.flags.contains(CallFlags::OP_ONLY) {
+        return ("Byte", 0);
+    }
+    crate::torch_datatypes::name_of(call.dtype)
+        .map_or(("Byte", call.bytes()), |name| (name, call.count))
 }
 
 /// The innermost first.

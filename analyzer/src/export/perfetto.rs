@@ -74,7 +74,7 @@ struct Annotation {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Owner {
+enum Executor {
     Stream(u64),
     Thread(u32),
 }
@@ -116,9 +116,9 @@ impl Timeline<'_> {
             let name = format!("rank {rank}{}", host.unwrap_or_default());
             rank_tracks.insert(rank, self.add_track(name, ROOT_TRACK, rank.cast_signed()));
         }
-        let mut lanes = FxHashMap::<(Rank, Owner), Vec<Lane>>::default();
+        let mut lanes = FxHashMap::<(Rank, Executor), Vec<Lane>>::default();
         for made in record.history.calls().map(|call| job.made(at, call)) {
-            let (call, owner) = (made.call, owner(made));
+            let (call, owner) = (made.call, executor(made));
             let is_open = call.state.is_pending() || call.state == State::InFlight;
             let end = if is_open { Some(record.summary.taken_at) } else { call.ended };
             let lanes = lanes.entry((made.rank, owner)).or_default();
@@ -126,8 +126,8 @@ impl Timeline<'_> {
                 |lane: &Lane| lane.free_from < call.entered.saturating_add(ENTRY_RESOLUTION);
             let free = lanes.iter().position(is_free).unwrap_or_else(|| {
                 let name = match owner {
-                    Owner::Stream(stream) => format!("stream {stream:#x}"),
-                    Owner::Thread(thread) => format!("thread {thread}"),
+                    Executor::Stream(stream) => format!("stream {stream:#x}"),
+                    Executor::Thread(thread) => format!("thread {thread}"),
                 };
                 let parent = rank_tracks.get(&made.rank).copied().unwrap_or(ROOT_TRACK);
                 lanes.push(Lane { track: self.add_track(name, parent, 0), free_from: 0 });
@@ -175,10 +175,10 @@ impl Timeline<'_> {
 }
 
 /// A device's default stream has the handle 0, as a call on the host does.
-fn owner(made: Made<'_>) -> Owner {
+fn executor(made: Made<'_>) -> Executor {
     let call = made.call;
     let is_on_device = call.call.stream != 0
         || call.call.flags.contains(CallFlags::MARKED)
-        || matches!(call.state, State::Queued | State::InFlight);
-    if is_on_device { Owner::Stream(call.call.stream) } else { Owner::Thread(call.thread) }
+        || call.state.is_on_device();
+    if is_on_device { Executor::Stream(call.call.stream) } else { Executor::Thread(call.thread) }
 }

@@ -1,5 +1,7 @@
 //! Writing plain data as a pickle of protocol 2. Nothing in it imports or calls.
 
+use crate::pickle_opcodes::*;
+
 pub(super) enum Value {
     None,
     Bool(bool),
@@ -70,18 +72,3 @@ fn write_text(text: &str, out: &mut Vec<u8>) {
     out.extend((text.len() as u32).to_le_bytes());
     out.extend(text.as_bytes());
 }
-
-const PROTO: u8 = 0x80;
-const STOP: u8 = b'.';
-const MARK: u8 = b'(';
-const NONE: u8 = b'N';
-const NEWTRUE: u8 = 0x88;
-const NEWFALSE: u8 = 0x89;
-const BININT: u8 = b'J';
-const LONG1: u8 = 0x8a;
-const BINUNICODE: u8 = b'X';
-const TUPLE2: u8 = 0x86;
-const EMPTY_LIST: u8 = b']';
-const APPENDS: u8 = b'e';
-const EMPTY_DICT: u8 = b'}';
-const SETITEMS: u8 = b'u';

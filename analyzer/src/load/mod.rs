@@ -3,6 +3,7 @@
 mod discover;
 mod flight_recorder;
 mod function_names;
+mod left_out;
 mod merger;
 mod native;
 mod runs;
@@ -16,9 +17,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::{fmt, io};
 
+use colltrace_trace::ReadError;
 use colltrace_trace::places::Places;
-use colltrace_trace::{ReadError, dump, ring};
-use flight_recorder::names;
 use native::Source;
 use rayon::prelude::*;
 
@@ -136,8 +136,8 @@ pub(crate) fn load(input: &Input, warnings: &mut Vec<String>) -> Result<Loaded, 
     }
 
     let chosen = runs.pop();
-    let has_unreadable_files = report_rejects(rejects, input, chosen.as_ref(), warnings);
-    report_other_runs(&runs, warnings);
+    let has_unreadable_files = left_out::report_rejects(rejects, input, chosen.as_ref(), warnings);
+    left_out::report_other_runs(&runs, warnings);
     drop(runs);
     let pool = pool.into_inner().unwrap_or_else(PoisonError::into_inner);
     let records = match chosen {
@@ -158,74 +158,6 @@ pub(crate) fn load(input: &Input, warnings: &mut Vec<String>) -> Result<Loaded, 
 /// it has seen a larger block freed. This one is never touched.
 fn keep_freed_memory() {
     drop(std::hint::black_box(Vec::<u8>::with_capacity(8 << 20)));
-}
-
-/// Names each file that was of no use, and returns whether one may be a rank's.
-fn report_rejects(
-    rejects: Vec<(PathBuf, Problem)>,
-    input: &Input,
-    run: Option<&Run>,
-    warnings: &mut Vec<String>,
-) -> bool {
-    const STRAYS_NAMED: usize = 8;
-    let may_be_a_ranks = |path: &Path| {
-        let (stem, ending) = names::stem_and_ending(path);
-        match run {
-            Some(Run::FlightRecorder(dumps)) => {
-                let is_named_alike = stem.ends_with(|c: char| c.is_ascii_digit())
-                    == names::stem_and_ending(&dumps[0].path)
-                        .0
-                        .ends_with(|c: char| c.is_ascii_digit());
-                is_named_alike
-                    && ending == names::stem_and_ending(&dumps[0].path).1
-                    && names::rank(path).is_some()
-            }
-            _ => [dump::SUFFIX, ring::SUFFIX].contains(&format!(".{ending}").as_str()),
-        }
-    };
-    let (mut strays, mut has_unreadable_files) = (Vec::new(), false);
-    for (path, problem) in rejects {
-        let is_archive = names::stem_and_ending(&path).1 == "tar"
-            || path.extension().is_some_and(|ending| ending == "tgz");
-        let may_be_a_ranks = may_be_a_ranks(&path) || is_archive;
-        has_unreadable_files |= may_be_a_ranks;
-        match problem {
-            Problem::Foreign | Problem::Empty
-                if !may_be_a_ranks && !input.paths.contains(&path) =>
-            {
-                strays.push(path)
-            }
-            _ => warnings.push(about(&path, problem)),
-        }
-    }
-    if !strays.is_empty() {
-        let named: Vec<_> = strays
-            .iter()
-            .take(STRAYS_NAMED)
-            .map(|path| path.file_name().unwrap_or_default().to_string_lossy())
-            .collect();
-        let more = if strays.len() > STRAYS_NAMED { ", ..." } else { "" };
-        warnings.push(format!(
-            "passed over {} with no dump: {}{more}",
-            counted(strays.len(), "file"),
-            named.join(", ")
-        ));
-    }
-    has_unreadable_files
-}
-
-fn report_other_runs(runs: &[Run], warnings: &mut Vec<String>) {
-    const NAMED_AT_MOST: usize = 3;
-    if !runs.is_empty() {
-        let named: Vec<String> =
-            runs.iter().rev().take(NAMED_AT_MOST).map(Run::to_string).collect();
-        let more = if runs.len() > NAMED_AT_MOST { "; ..." } else { "" };
-        warnings.push(format!(
-            "left out {}: {}{more}",
-            counted(runs.len(), "other run"),
-            named.join("; ")
-        ));
-    }
 }
 
 fn about(path: &Path, cause: impl fmt::Display) -> String {

@@ -93,7 +93,7 @@ impl Record {
         if self.history.calls().next_back().is_some_and(|last| gives_up(&last)) {
             let others =
                 self.history.calls().filter(|call| !gives_up(call) && !call.is_missed_probe());
-            others.map(|call| call.ended.unwrap_or(call.entered)).max().unwrap_or(0)
+            others.map(|call| call.last_seen()).max().unwrap_or(0)
         } else {
             self.summary.last_progress
         }

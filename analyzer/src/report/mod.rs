@@ -196,7 +196,7 @@ impl Finding {
     }
 
     /// Its culprits, or else its suspects.
-    pub(crate) fn named(&self) -> &[Rank] {
+    pub fn named(&self) -> &[Rank] {
         if self.culprits.is_empty() { &self.suspects } else { &self.culprits }
     }
 

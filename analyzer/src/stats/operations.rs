@@ -75,7 +75,7 @@ fn operation(analysis: &Analysis, kind: Kind, tally: Tally<'_>, lateness: &Laten
     let factor = kind.bus_factor(group_size).filter(|_| group_size > 1 && mean > 0.0);
     let algbw = factor.and(kind.bytes).map(|bytes| bytes as f64 / mean);
     let late = lateness.latest_in(kind);
-    let place = analysis.job.records[tally.first.record].place(tally.first.call.site);
+    let place = analysis.job.place(tally.first);
     Operation {
         group: analysis.group_title(kind.group).into(),
         group_size,

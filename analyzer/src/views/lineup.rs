@@ -196,7 +196,7 @@ impl Analysis {
     }
 
     fn likeness<'a>(&'a self, sequence: Sequence, made: Made<'a>) -> Likeness<'a> {
-        let place = self.job.records[made.record].place(made.call.site);
+        let place = self.job.place(made);
         Likeness::Made(
             comparable(made.call.call),
             progress(made.call),

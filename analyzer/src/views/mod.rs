@@ -52,7 +52,7 @@ impl Analysis {
 
     /// Such as `model.c:152 in forward`, or nothing.
     pub(crate) fn place_of(&self, made: Made<'_>) -> String {
-        let place = self.job.records[made.record].place(made.call.site);
+        let place = self.job.place(made);
         place.map(|place| place_title(place)).unwrap_or_default()
     }
 }

@@ -66,11 +66,9 @@ impl Analysis {
         let record = &self.job.records[index];
         let made =
             self.job.made(index, (at < record.history.len()).then(|| record.history.get(at))?);
-        let error = (made.call.result != 0).then(|| format!("error {}", made.call.result));
-        let arguments = Some(describe::arguments(&made.call.call)).filter(|it| !it.is_empty());
         Some(CallView {
             call: describe::call(&self.job, made),
-            arguments: arguments.into_iter().chain(error).collect::<Vec<_>>().join(", "),
+            arguments: describe::arguments_and_error(made),
             place: self.place_of(made),
             state: progress(made.call),
             age: self.job.is_dated().then(|| record.since(made.call.entered)),

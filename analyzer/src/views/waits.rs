@@ -121,7 +121,7 @@ impl<'a> Forest<'a> {
                 && !std::mem::replace(&mut self.is_placed[waiter.rank as usize], true)
         };
         let waiters: Vec<&Waiter> = holdup.waiters.iter().filter(is_new).collect();
-        let rows = describe::rows(job, waiters.iter().map(|waiter| (waiter.made(job), 0)));
+        let rows = describe::rows(job, waiters.iter().map(|waiter| waiter.made(job)));
         for row in rows {
             let ranks = sorted(row.ranks);
             let own = waiters.iter().filter(|waiter| ranks.binary_search(&waiter.rank).is_ok());

@@ -9,10 +9,7 @@ mod interface;
 mod open_calls;
 mod vocabulary;
 
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
-
-use colltrace_recorder::warn;
+use colltrace_recorder::WarnOnce;
 
 /// A copy of one of the caller's structs, which starts with its size as a `u32`. A later header's
 /// further fields are left out.
@@ -33,10 +30,8 @@ unsafe fn read_sized<T>(from: *const T) -> Option<T> {
 /// Only the first is named, since the caller is likely to repeat it in a loop.
 #[cold]
 fn warn_of_misuse(function: &str, mistake: &str, outcome: &str) {
-    static HAS_WARNED: AtomicBool = AtomicBool::new(false);
-    if !HAS_WARNED.swap(true, Relaxed) {
-        warn(format_args!("{function} was given {mistake}; {outcome}"));
-    }
+    static FIRST: WarnOnce = WarnOnce::new();
+    FIRST.warn(format_args!("{function} was given {mistake}; {outcome}"));
 }
 
 const UNREADABLE: &str = "a null pointer or a wrong struct_size";

@@ -2,10 +2,8 @@
 
 use std::ffi::{CStr, c_char};
 use std::ops::Range;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 
-use colltrace_recorder::{objects, warn};
+use colltrace_recorder::{WarnOnce, objects};
 use crossbeam::atomic::AtomicCell;
 
 use super::elf::Tables;
@@ -101,13 +99,11 @@ impl Symbol {
     fn add_route(&self, caller: usize) -> Option<usize> {
         harmlessly(Thread::current(), || {
             let Some(real) = Definitions::of(self.name()).for_call_from(caller) else {
-                static HAS_WARNED: AtomicBool = AtomicBool::new(false);
-                if !HAS_WARNED.swap(true, Relaxed) {
-                    warn(format_args!(
-                        "the job called {:?}, which no loaded library has; returning an error",
-                        self.name()
-                    ));
-                }
+                static FIRST: WarnOnce = WarnOnce::new();
+                FIRST.warn(format_args!(
+                    "the job called {:?}, which no loaded library has; returning an error",
+                    self.name()
+                ));
                 return None;
             };
             // Generated code is in no object.

@@ -38,12 +38,12 @@ pub(crate) unsafe fn name_in(config: *const Config) -> String {
     }
 }
 
-/// Wraps an operation that ends in a communicator and a stream, and perhaps one more pointer.
+/// Wraps an operation that ends in a communicator and a stream.
 /// The body describes it with a [`Describer`](super::operations::Describer). `FAMILY` must be in scope.
 macro_rules! operation {
-    ($(fn $name:ident $(+ $extra:ident)? ($($argument:ident: $type:ty),* $(,)?) |$it:ident| $call:expr;)*) => {
+    ($(fn $name:ident ($($argument:ident: $type:ty),* $(,)?) |$it:ident| $call:expr;)*) => {
         $crate::binding::wrap! {$(
-            fn $name($($argument: $type,)* comm: usize, stream: usize, $($extra: usize)?) |intercepted| {
+            fn $name($($argument: $type,)* comm: usize, stream: usize) |intercepted| {
                 #[allow(unused_imports)]
                 use colltrace_trace::{Call, Op};
                 $crate::ccl::operations::launch(intercepted, &FAMILY, (comm, stream), &|$it| $call)

@@ -55,13 +55,14 @@ fn add(context: &Context, prefixes: &[String], rank: u32, size: u32) -> Option<C
         failed.has_failed = false;
         return Some(failed.comm);
     }
+    // A job that starts over uses the same prefixes again.
+    let uses = context.recorder.count_use_of(recipe);
     let mut flags = CommFlags::empty();
     flags.set(CommFlags::WORLD, is_world);
     // Without a prefix only the size is left, which other groups may have too.
-    flags.set(CommFlags::UNSHARED, key.is_empty());
+    flags.set(CommFlags::UNSHARED, key.is_empty() || uses.is_none());
     let comm = context.recorder.add_communicator(&Communicator {
-        // A job that starts over uses the same prefixes again.
-        identity: hash::mix(recipe, context.recorder.count_use_of(recipe).unwrap_or(0)),
+        identity: hash::mix(recipe, uses.unwrap_or(0)),
         library: torch.library,
         rank,
         size,

@@ -31,7 +31,7 @@ struct Half {
 
 /// How a call that was entered goes on.
 #[derive(Clone, Copy)]
-enum Ending {
+enum Form {
     /// It blocks, and fills this status.
     Blocking(Status),
     /// It returns a request here.
@@ -44,7 +44,7 @@ macro_rules! request_forms {
         wrap_both_widths! {
             fn $immediate, $large_immediate(
                 buffer: Opaque, count: Count, datatype: Handle, peer: c_int, tag: c_int, comm: Handle, request: *mut Handle,
-            ) |call| transfer(call, None, half(Op::$op, data(count, datatype), peer, tag, comm), Ending::Request(request));
+            ) |call| transfer(call, None, half(Op::$op, data(count, datatype), peer, tag, comm), Form::Request(request));
             fn $init, $large_init(
                 buffer: Opaque, count: Count, datatype: Handle, peer: c_int, tag: c_int, comm: Handle, request: *mut Handle,
             ) |call| make_persistent(call, half(Op::$op, data(count, datatype), peer, tag, comm), request);
@@ -56,7 +56,7 @@ macro_rules! send_modes {
     ($($op:ident: $name:ident, $large:ident, $($request_forms:ident),*;)*) => {$(
         wrap_both_widths! {
             fn $name, $large(buffer: Opaque, count: Count, datatype: Handle, peer: c_int, tag: c_int, comm: Handle)
-                |call| transfer(call, None, half(Op::$op, data(count, datatype), peer, tag, comm), Ending::Blocking(NO_STATUS));
+                |call| transfer(call, None, half(Op::$op, data(count, datatype), peer, tag, comm), Form::Blocking(NO_STATUS));
         }
         request_forms!($op: $($request_forms),*);
     )*};
@@ -64,21 +64,21 @@ macro_rules! send_modes {
 
 /// Wraps the calls that send and receive at once, which end in a status or in a request.
 macro_rules! exchanges {
-    ($($ending:path, $last:ty: $name:ident, $large:ident, $replace:ident, $large_replace:ident;)*) => {$(
+    ($($form:path, $last:ty: $name:ident, $large:ident, $replace:ident, $large_replace:ident;)*) => {$(
         wrap_both_widths! {
             fn $name, $large(
                 send: Opaque, send_count: Count, send_type: Handle, to: c_int, send_tag: c_int,
                 recv: Opaque, recv_count: Count, recv_type: Handle, from: c_int, recv_tag: c_int, comm: Handle, last: $last,
             ) |call| {
                 let send = half(Op::Send, data(send_count, send_type), to, send_tag, comm);
-                transfer(call, Some(send), half(Op::Recv, data(recv_count, recv_type), from, recv_tag, comm), $ending(last))
+                transfer(call, Some(send), half(Op::Recv, data(recv_count, recv_type), from, recv_tag, comm), $form(last))
             };
             fn $replace, $large_replace(
                 buffer: Opaque, count: Count, datatype: Handle,
                 to: c_int, send_tag: c_int, from: c_int, recv_tag: c_int, comm: Handle, last: $last,
             ) |call| {
                 let send = half(Op::Send, data(count, datatype), to, send_tag, comm);
-                transfer(call, Some(send), Half { op: Op::Recv, peer: from, tag: recv_tag, ..send }, $ending(last))
+                transfer(call, Some(send), Half { op: Op::Recv, peer: from, tag: recv_tag, ..send }, $form(last))
             };
         }
     )*};
@@ -93,17 +93,17 @@ send_modes! {
 request_forms!(Recv: MPI_Irecv, MPI_Irecv_c, MPI_Recv_init, MPI_Recv_init_c);
 
 exchanges! {
-    Ending::Blocking, Status: MPI_Sendrecv, MPI_Sendrecv_c, MPI_Sendrecv_replace, MPI_Sendrecv_replace_c;
-    Ending::Request, *mut Handle: MPI_Isendrecv, MPI_Isendrecv_c, MPI_Isendrecv_replace, MPI_Isendrecv_replace_c;
+    Form::Blocking, Status: MPI_Sendrecv, MPI_Sendrecv_c, MPI_Sendrecv_replace, MPI_Sendrecv_replace_c;
+    Form::Request, *mut Handle: MPI_Isendrecv, MPI_Isendrecv_c, MPI_Isendrecv_replace, MPI_Isendrecv_replace_c;
 }
 
 wrap_both_widths! {
     fn MPI_Recv, MPI_Recv_c(buffer: Opaque, count: Count, datatype: Handle, peer: c_int, tag: c_int, comm: Handle, status: Status)
-        |call| transfer(call, None, half(Op::Recv, data(count, datatype), peer, tag, comm), Ending::Blocking(status));
+        |call| transfer(call, None, half(Op::Recv, data(count, datatype), peer, tag, comm), Form::Blocking(status));
     fn MPI_Mrecv, MPI_Mrecv_c(buffer: Opaque, count: Count, datatype: Handle, message: *mut Handle, status: Status)
-        |call| receive_matched(call, data(count, datatype), message, Ending::Blocking(status));
+        |call| receive_matched(call, data(count, datatype), message, Form::Blocking(status));
     fn MPI_Imrecv, MPI_Imrecv_c(buffer: Opaque, count: Count, datatype: Handle, message: *mut Handle, request: *mut Handle)
-        |call| receive_matched(call, data(count, datatype), message, Ending::Request(request));
+        |call| receive_matched(call, data(count, datatype), message, Form::Request(request));
 }
 
 wrap! {
@@ -129,9 +129,9 @@ impl Half {
     }
 }
 
-impl Ending {
+impl Form {
     fn flags(self) -> CallFlags {
-        if matches!(self, Ending::Request(_)) { CallFlags::NONBLOCKING } else { CallFlags::empty() }
+        if matches!(self, Form::Request(_)) { CallFlags::NONBLOCKING } else { CallFlags::empty() }
     }
 
     /// # Safety
@@ -140,8 +140,8 @@ impl Ending {
         // SAFETY: the caller vouches for the pointer, and it is read only after a success.
         unsafe {
             match self {
-                Ending::Request(handle) => mpi.follow(request, handle, result),
-                Ending::Blocking(status) => {
+                Form::Request(handle) => mpi.follow(request, handle, result),
+                Form::Blocking(status) => {
                     if result == SUCCESS {
                         mpi.note_match(&request, status, 0);
                     }
@@ -182,13 +182,13 @@ fn request_for(open: Option<OpenCall>, comm: Option<Comm>, call: &Call) -> Reque
 /// Traces one half of a message, or a send and a receive at once.
 ///
 /// # Safety
-/// The pointer in `ending` is the real call's.
-unsafe fn transfer(call: Intercepted<'_>, send: Option<Half>, half: Half, ending: Ending) -> c_int {
+/// The pointer in `form` is the real call's.
+unsafe fn transfer(call: Intercepted<'_>, send: Option<Half>, half: Half, form: Form) -> c_int {
     trace(
         call,
-        |context, mpi| Some(enter_transfer(context, mpi, send, half, ending.flags())),
+        |context, mpi| Some(enter_transfer(context, mpi, send, half, form.flags())),
         // SAFETY: the caller vouches for it.
-        |_, mpi, request, result| unsafe { ending.follow(mpi, request, result) },
+        |_, mpi, request, result| unsafe { form.follow(mpi, request, result) },
     )
 }
 
@@ -277,7 +277,7 @@ unsafe fn receive_matched(
     call: Intercepted<'_>,
     data: Data,
     message: *mut Handle,
-    ending: Ending,
+    form: Form,
 ) -> c_int {
     let before = |context: &Context, mpi: &Mpi| {
         // SAFETY: the caller vouches for it.
@@ -291,10 +291,10 @@ unsafe fn receive_matched(
             matched.remove();
         }
         let mut call = Call { peer, tag, ..mpi.message(Op::MatchedRecv, comm, Some(data), 0, 0) }
-            .flagged(ending.flags());
+            .flagged(form.flags());
         call.flags.set(CallFlags::NO_EFFECT, peer == NO_PEER);
         Some(request_for(Some(context.enter(comm, &call)), comm, &call))
     };
     // SAFETY: the caller vouches for it.
-    trace(call, before, |_, mpi, request, result| unsafe { ending.follow(mpi, request, result) })
+    trace(call, before, |_, mpi, request, result| unsafe { form.follow(mpi, request, result) })
 }

@@ -1,6 +1,6 @@
 //! What a job's ranks can all work out, and no other job's: the name of their counter.
 
-use std::{env, fmt, fs};
+use std::{fmt, fs};
 
 use colltrace_trace::{CommFlags, Process, hash};
 
@@ -76,7 +76,7 @@ impl Job {
 
 /// What tells this job from others that run at the same time, by the innermost launcher.
 fn meeting_point(process: &Process) -> String {
-    let variable = |name| env::var(name).ok().filter(|value| !value.is_empty());
+    let variable = crate::settings::foreign;
     let master = variable("MASTER_PORT").and(variable("MASTER_ADDR")).map(|address| {
         let is_loopback = address == "localhost" || address == "::1" || address.starts_with("127.");
         if is_loopback { process.host.clone() } else { address }

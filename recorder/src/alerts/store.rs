@@ -39,7 +39,7 @@ pub(super) struct StoreBoard {
 
 impl StoreBoard {
     pub(super) fn from_environment() -> Option<StoreBoard> {
-        let host = env::var("MASTER_ADDR").ok().filter(|host| !host.is_empty());
+        let host = crate::settings::foreign("MASTER_ADDR");
         let port = env::var("MASTER_PORT").ok().and_then(|port| port.trim().parse().ok());
         let Some((host, port)) = host.zip(port) else {
             warn(format_args!(

@@ -19,7 +19,7 @@ use colltrace_trace::{Communicator, Nanos, Op, OpKind, SECOND, Serial, State};
 use crossbeam::sync::{Parker, Unparker};
 
 use crate::settings::{self, Given};
-use crate::{Recorder, warn};
+use crate::{Recorder, WarnOnce};
 use naming::Names;
 
 /// A write that lasts this long is taken to hang.
@@ -71,7 +71,7 @@ pub(crate) struct SideOutput {
     busy_since: AtomicU64,
     is_exiting: AtomicBool,
     is_done: AtomicBool,
-    has_warned: AtomicBool,
+    trouble: WarnOnce,
 }
 
 /// Starts the outputs that are switched on.
@@ -102,7 +102,7 @@ fn spawn(
         busy_since: AtomicU64::new(0),
         is_exiting: AtomicBool::new(false),
         is_done: AtomicBool::new(false),
-        has_warned: AtomicBool::new(false),
+        trouble: WarnOnce::new(),
     }));
     let master = naming::master_address();
     let work = move || {
@@ -181,10 +181,8 @@ impl SideOutput {
     }
 
     fn warn_once(&self, cause: impl std::fmt::Display) {
-        if !self.has_warned.swap(true, SeqCst) {
-            let folder = self.folder.value.display();
-            warn(format_args!("cannot write {} in {folder}: {cause}", self.what));
-        }
+        let folder = self.folder.value.display();
+        self.trouble.warn(format_args!("cannot write {} in {folder}: {cause}", self.what));
     }
 }
 

@@ -39,7 +39,7 @@ pub(super) fn master_address() -> String {
 }
 
 pub(super) fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty()).map(|value| plain(&value))
+    crate::settings::foreign(name).map(|value| plain(&value))
 }
 
 /// The job's name for it, or else its identity, which is the same on every member.

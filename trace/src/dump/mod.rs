@@ -17,7 +17,7 @@ use crate::{Event, ReadError, Summary};
 use block::Block;
 
 /// The format that this release writes.
-pub const FORMAT: u64 = 1;
+const FORMAT: u64 = 1;
 
 /// How every dump starts: an array of two, whose first item is this string and second the format.
 const MAGIC: &[u8] = b"\x92\xaecolltrace-dump";

@@ -64,7 +64,7 @@ impl Header<'_> {
     }
 
     /// The time of the last [`Header::beat`].
-    pub fn heartbeat(&self) -> Nanos {
+    pub(super) fn heartbeat(&self) -> Nanos {
         self.timebase().nanos(self.0[HEARTBEAT].load(Relaxed))
     }
 
@@ -84,7 +84,7 @@ impl Header<'_> {
     }
 
     /// For how long the process has lived on without asking its devices.
-    pub fn time_without_device_poll(&self) -> Nanos {
+    pub(super) fn time_without_device_poll(&self) -> Nanos {
         self.heartbeat().saturating_sub(self.timebase().nanos(self.0[DEVICES_POLLED].load(Relaxed)))
     }
 
@@ -109,7 +109,7 @@ impl Header<'_> {
     }
 
     /// How many dumps the process has tried to write.
-    pub fn dumps_written(&self) -> u64 {
+    pub fn dumps_tried(&self) -> u64 {
         self.0[DUMPS_WRITTEN].load(Acquire)
     }
 

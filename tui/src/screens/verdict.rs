@@ -23,8 +23,8 @@ pub(crate) fn page(subject: &Arc<Subject>, size: Size) -> Page {
         items.push(headline(Verdict::Healthy, Report::ALL_IS_WELL, width));
     }
     for (at, finding) in report.findings.iter().enumerate() {
-        let item = headline(finding.verdict, &finding.summary, width)
-            .opening(finding.culprits.first().or(finding.suspects.first()));
+        let item =
+            headline(finding.verdict, &finding.summary, width).opening(finding.named().first());
         items.push(if at > 0 { item.spaced() } else { item });
         if at < FINDINGS_IN_FULL {
             items.extend(body(finding, width));

@@ -1,7 +1,5 @@
 //! Finding the first number at which a meeting's parties disagree. Finished calls count too.
 
-use std::sync::Arc;
-
 use colltrace_trace::agreement::{self, Field};
 use colltrace_trace::{Call, CallFlags, CommState, Life, State};
 use rayon::prelude::*;
@@ -12,7 +10,7 @@ use super::sides::Side;
 use super::splits::{self, BadPair};
 use crate::align::{Job, Made, Meeting, Party};
 use crate::model::{Origin, Traced};
-use crate::report::{Place, sorted};
+use crate::report::sorted;
 
 /// How the parties disagree at one number.
 pub(super) enum Divergence<'a> {
@@ -59,7 +57,7 @@ pub(super) fn first_divergence<'a>(
     }
     let in_arguments = |a: Made<'_>, b: Made<'_>| agreement::difference(&a.call.call, &b.call.call);
     let in_place = |a: Made<'_>, b: Made<'_>| {
-        in_arguments(a, b).or_else(|| (place(job, a) != place(job, b)).then_some(Field::Op))
+        in_arguments(a, b).or_else(|| (job.place(a) != job.place(b)).then_some(Field::Op))
     };
     // Ranks may rightly make one call from different places, so that alone decides nothing.
     let visible = match first_visible_difference(job, &parties, in_place) {
@@ -169,10 +167,6 @@ fn sides_at<'a>(job: &'a Job, parties: &[&Party], seq: u64) -> Option<(u64, Dive
     Some((seq, Divergence::Calls(field, sides)))
 }
 
-fn place<'a>(job: &'a Job, made: Made<'_>) -> Option<&'a Arc<Place>> {
-    job.records[made.record].place(made.call.site)
-}
-
 /// Two sides that call from different places, where one's calls are the other's, shifted.
 fn shift_at<'a>(
     job: &'a Job,
@@ -182,7 +176,7 @@ fn shift_at<'a>(
 ) -> Option<Vec<Side<'a>>> {
     let mut by_place: FxHashMap<_, Vec<Made<'a>>> = FxHashMap::default();
     for made in parties.iter().filter_map(|party| job.call_of(party, seq)) {
-        by_place.entry(place(job, made)?).or_default().push(made);
+        by_place.entry(job.place(made)?).or_default().push(made);
     }
     let sides = largest_first(by_place.into_values().map(Side::of).collect());
     let [usual, odd] = &sides[..] else { return None };
@@ -243,13 +237,7 @@ fn uneven_ending<'a>(job: &'a Job, parties: &[&Party]) -> Option<(u64, Divergenc
         ranks: sorted(parties.iter().map(|party| party.member.rank)),
         calls,
     };
-    let finalize = |party: &&Party| {
-        Some(Made {
-            rank: party.member.rank,
-            record: party.member.record,
-            call: record(party).finalize()?,
-        })
-    };
+    let finalize = |party: &&Party| Some(party.made(record(party).finalize()?));
     let callers = side(&ahead, ahead.iter().filter_map(|party| job.call_of(party, seq)).collect());
     Some((
         seq,

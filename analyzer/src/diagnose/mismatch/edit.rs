@@ -60,6 +60,5 @@ fn continuation<'a>(job: &'a Job, party: &Party, seq: u64) -> Vec<Made<'a>> {
 }
 
 fn is_alike(job: &Job, a: Made<'_>, b: Made<'_>) -> bool {
-    let place = |made: Made<'_>| job.records[made.record].place(made.call.site);
-    agreement::difference(&a.call.call, &b.call.call).is_none() && place(a) == place(b)
+    agreement::difference(&a.call.call, &b.call.call).is_none() && job.place(a) == job.place(b)
 }

@@ -12,7 +12,7 @@ pub(super) struct Side<'a> {
     pub(super) calls: Vec<Made<'a>>,
 }
 
-/// Which side is right, and why we think so.
+/// Which side is right, and how sure that is.
 pub(super) struct Ruling {
     pub(super) right_side: usize,
     pub(super) confidence: Confidence,
@@ -31,7 +31,7 @@ pub(super) fn judge(job: &Job, sides: &[Side<'_>], voters: usize) -> Option<Ruli
     let largest = sides.first()?.ranks.len();
     let is_largest_alone = sides.get(1).is_none_or(|second| second.ranks.len() < largest);
     let weighed = &sides[..sides.len().min(MAX_WEIGHED)];
-    let by_pattern = the_only_one(weighed, |made| pattern::is_followed_by(job, made));
+    let by_pattern = the_only_one(weighed, |made| pattern::is_the_usual_next_call(job, made));
     let ruling = |right_side, confidence| Some(Ruling { right_side, confidence });
 
     match (is_largest_alone, 2 * largest > voters, by_pattern) {

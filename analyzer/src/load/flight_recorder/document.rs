@@ -136,13 +136,8 @@ impl<'a> Document<'a> {
         }
     }
 
-    /// The start of a text: no name is longer, and a long one could be shared by every entry.
     pub(super) fn name(&self, value: Value) -> Cow<'_, str> {
-        const LONGEST: usize = 512;
-        let bytes = self.bytes(value);
-        let bytes = &bytes[..bytes.len().min(LONGEST)];
-        // The strict check is several times quicker than the lossy one.
-        str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
+        name_in(self.bytes(value))
     }
 
     /// The JSON form writes some numbers as text, and tools that rewrite it may add a point.
@@ -164,4 +159,12 @@ impl<'a> Document<'a> {
         let Span { start, length, .. } = self.containers[container as usize];
         if self.spend(length) { &self.items[start..start + length] } else { &[] }
     }
+}
+
+/// The start of a text: no name is longer, and a long one could be shared by every entry.
+pub(super) fn name_in(bytes: &[u8]) -> Cow<'_, str> {
+    const LONGEST: usize = 512;
+    let bytes = &bytes[..bytes.len().min(LONGEST)];
+    // The strict check is several times quicker than the lossy one.
+    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
 }

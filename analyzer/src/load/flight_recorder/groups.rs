@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Dump;
 use super::calls::Tally;
-use super::document::{Document, Value};
+use super::document::{Document, Value, name_in};
 use super::entries::GroupUse;
 use crate::Rank;
 use crate::align::MAX_WORLD_SIZE;
@@ -85,7 +85,7 @@ pub(super) fn read(
     let configs = document.fields(document.field(root, b"pg_config"));
     let mut listed: BTreeMap<String, Membership> = configs
         .map(|(name, config)| {
-            let name = String::from_utf8_lossy(&name[..name.len().min(512)]).into_owned();
+            let name = name_in(name).into_owned();
             let description = document.name(document.field(config, b"desc")).into_owned();
             (
                 name.clone(),

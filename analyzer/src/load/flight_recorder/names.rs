@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::Rank;
 
-/// The file's name without the endings that say how it is packed, and the last such ending of letters.
+/// The file's name without its endings of letters, and the first of those that is no compression's.
 pub(in crate::load) fn stem_and_ending(path: &Path) -> (String, String) {
     let mut stem = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
     let mut ending = String::new();

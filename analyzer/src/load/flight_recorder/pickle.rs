@@ -1,7 +1,8 @@
 //! Reads a pickle as data. There is no code here that could import, call or build an object.
 
 use super::document::{Document, Value};
-use super::repeats::{self, FLOAT, Repeats, Template};
+use super::repeats::{self, Repeats, Template};
+use crate::pickle_opcodes::*;
 
 /// How many marks are open at an entry: those of the dump and of its list of entries.
 const ENTRY_DEPTH: usize = 2;
@@ -30,7 +31,7 @@ struct Machine<'a, 'd> {
 
 /// Whether a file that starts with these bytes is a pickle of protocol 2 or later.
 pub(in crate::load) fn has_magic(start: &[u8]) -> bool {
-    matches!(start, [0x80] | [0x80, 2..=5, ..])
+    matches!(start, [PROTO] | [PROTO, 2..=5, ..])
 }
 
 pub(super) fn read<'a>(input: &'a [u8], document: &mut Document<'a>) -> Result<Value, Error> {
@@ -51,9 +52,18 @@ pub(super) fn read<'a>(input: &'a [u8], document: &mut Document<'a>) -> Result<V
         }
         let [opcode] = machine.take().ok_or(Error::CutShort)?;
         match opcode {
-            b'.' => return machine.stack.pop().ok_or(Error::Malformed(at)),
-            // GLOBAL, STACK_GLOBAL, REDUCE, BUILD, INST, OBJ, NEWOBJ, NEWOBJ_EX, PERSID, BINPERSID, EXT
-            b'c' | 0x93 | b'R' | b'b' | b'i' | b'o' | 0x81 | 0x92 | b'P' | b'Q' | 0x82..=0x84 => {
+            STOP => return machine.stack.pop().ok_or(Error::Malformed(at)),
+            GLOBAL
+            | STACK_GLOBAL
+            | REDUCE
+            | BUILD
+            | INST
+            | OBJ
+            | NEWOBJ
+            | NEWOBJ_EX
+            | PERSID
+            | BINPERSID
+            | EXT1..=EXT4 => {
                 return Err(Error::Code(at));
             }
             _ if machine.step(opcode).is_some() => machine.update_draft(opcode, &input[at..]),
@@ -74,17 +84,17 @@ impl<'a> Machine<'a, '_> {
     fn take_shortcut(&mut self) -> Result<bool, Error> {
         let from = self.rest;
         match from.first() {
-            Some(b'}') if self.is_at_entry() => {
+            Some(&EMPTY_DICT) if self.is_at_entry() => {
                 self.rest =
                     self.repeats.read_run(from, &mut self.document.numbers, &mut self.stack);
             }
-            Some(&opcode @ (b'K' | b'M' | b'J' | FLOAT | 0x8a)) => {
+            Some(&opcode @ (BININT1 | BININT2 | BININT | BINFLOAT | LONG1)) => {
                 let (bits, rest) = repeats::number(from).ok_or(Error::CutShort)?;
                 let is_own_value = self.marks.len() == ENTRY_DEPTH + 1;
                 if let Some(draft) = self.draft.as_mut().filter(|_| is_own_value) {
                     draft.add_number(from, rest);
                 }
-                self.stack.push(Value::number(bits, opcode == FLOAT));
+                self.stack.push(Value::number(bits, opcode == BINFLOAT));
                 self.rest = rest;
             }
             _ => {}
@@ -101,10 +111,10 @@ impl<'a> Machine<'a, '_> {
     #[inline(always)]
     fn update_draft(&mut self, opcode: u8, from: &'a [u8]) {
         match (opcode, self.stack.last()) {
-            (b'}', Some(&Value::Dict(container))) if self.is_at_entry() => {
+            (EMPTY_DICT, Some(&Value::Dict(container))) if self.is_at_entry() => {
                 self.draft = Some(Template::new(container, from))
             }
-            (b'u', Some(&Value::Dict(container))) if self.marks.len() == ENTRY_DEPTH => {
+            (SETITEMS, Some(&Value::Dict(container))) if self.marks.len() == ENTRY_DEPTH => {
                 self.draft
                     .take()
                     .filter(|draft| draft.container == container)
@@ -112,7 +122,7 @@ impl<'a> Machine<'a, '_> {
                     .for_each(|draft| self.repeats.add(draft, self.rest));
             }
             // Bytes that define something do not mean the same twice.
-            (b'q' | b'r' | 0x94, _) => self.draft = None,
+            (BINPUT | LONG_BINPUT | MEMOIZE, _) => self.draft = None,
             _ => {}
         }
     }
@@ -120,23 +130,19 @@ impl<'a> Machine<'a, '_> {
     #[inline(always)]
     fn step(&mut self, opcode: u8) -> Option<()> {
         let value = match opcode {
-            // BINGET, LONG_BINGET
-            b'h' => *self.number::<1>().and_then(|slot| self.memo.get(slot))?,
-            b'j' => *self.number::<4>().and_then(|slot| self.memo.get(slot))?,
-            // NONE, NEWTRUE, NEWFALSE
-            b'N' => Value::None,
-            0x88 | 0x89 => Value::Bool(opcode == 0x88),
-            // The short, usual and long forms of text and of bytes
-            0x8c | b'C' | b'U' => self.text::<1>()?,
-            b'X' | b'B' | b'T' => self.text::<4>()?,
-            0x8d | 0x8e => self.text::<8>()?,
-            // EMPTY_DICT, EMPTY_LIST, EMPTY_TUPLE, TUPLE1 to TUPLE3, TUPLE
-            b'}' => Value::Dict(self.document.container(&[])),
-            b']' | b')' => Value::List(self.document.container(&[])),
-            0x85..=0x87 => {
-                self.tuple_from(self.stack.len().checked_sub(usize::from(opcode - 0x84)))?
+            BINGET => *self.number::<1>().and_then(|slot| self.memo.get(slot))?,
+            LONG_BINGET => *self.number::<4>().and_then(|slot| self.memo.get(slot))?,
+            NONE => Value::None,
+            NEWTRUE | NEWFALSE => Value::Bool(opcode == NEWTRUE),
+            SHORT_BINUNICODE | SHORT_BINBYTES | SHORT_BINSTRING => self.text::<1>()?,
+            BINUNICODE | BINBYTES | BINSTRING => self.text::<4>()?,
+            BINUNICODE8 | BINBYTES8 => self.text::<8>()?,
+            EMPTY_DICT => Value::Dict(self.document.container(&[])),
+            EMPTY_LIST | EMPTY_TUPLE => Value::List(self.document.container(&[])),
+            TUPLE1..=TUPLE3 => {
+                self.tuple_from(self.stack.len().checked_sub(usize::from(opcode - TUPLE1 + 1)))?
             }
-            b't' => self.marks.pop().and_then(|mark| self.tuple_from(Some(mark)))?,
+            TUPLE => self.marks.pop().and_then(|mark| self.tuple_from(Some(mark)))?,
             _ => return self.step_without_value(opcode),
         };
         self.stack.push(value);
@@ -145,21 +151,17 @@ impl<'a> Machine<'a, '_> {
 
     fn step_without_value(&mut self, opcode: u8) -> Option<()> {
         match opcode {
-            // MARK
-            b'(' => self.marks.push(self.stack.len()),
-            // APPEND, SETITEM, APPENDS, SETITEMS
-            b'a' => self.fill_from(self.stack.len().checked_sub(1)?, false)?,
-            b's' => self.fill_from(self.stack.len().checked_sub(2)?, true)?,
-            b'e' | b'u' => {
-                self.marks.pop().and_then(|mark| self.fill_from(mark, opcode == b'u'))?
+            MARK => self.marks.push(self.stack.len()),
+            APPEND => self.fill_from(self.stack.len().checked_sub(1)?, false)?,
+            SETITEM => self.fill_from(self.stack.len().checked_sub(2)?, true)?,
+            APPENDS | SETITEMS => {
+                self.marks.pop().and_then(|mark| self.fill_from(mark, opcode == SETITEMS))?
             }
-            // BINPUT, LONG_BINPUT, MEMOIZE
-            b'q' => self.number::<1>().and_then(|slot| self.remember(slot))?,
-            b'r' => self.number::<4>().and_then(|slot| self.remember(slot))?,
-            0x94 => self.remember(self.memo.len())?,
-            // PROTO, FRAME
-            0x80 => self.take::<1>().map(drop)?,
-            0x95 => self.take::<8>().map(drop)?,
+            BINPUT => self.number::<1>().and_then(|slot| self.remember(slot))?,
+            LONG_BINPUT => self.number::<4>().and_then(|slot| self.remember(slot))?,
+            MEMOIZE => self.remember(self.memo.len())?,
+            PROTO => self.take::<1>().map(drop)?,
+            FRAME => self.take::<8>().map(drop)?,
             _ => return None,
         }
         Some(())

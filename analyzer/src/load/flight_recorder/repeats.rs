@@ -7,10 +7,7 @@ use std::iter::zip;
 use std::ops::Range;
 
 use super::document::Value;
-
-/// BINFLOAT
-pub(super) const FLOAT: u8 = b'G';
-const LONG: u8 = 0x8a;
+use crate::pickle_opcodes::{BINFLOAT, BININT, BININT1, BININT2, LONG1};
 
 /// With more kinds of entry than this, a dump does not repeat enough to be worth the search.
 const MAX_TEMPLATES: usize = 192;
@@ -100,7 +97,7 @@ impl<'a> Template<'a> {
         self.bytes = &self.bytes[..self.bytes.len() - rest.len()];
         self.mask = vec![u8::MAX; self.bytes.len()];
         for number in &self.numbers {
-            let width_bytes = 1 + usize::from(self.bytes[number.start] == LONG);
+            let width_bytes = 1 + usize::from(self.bytes[number.start] == LONG1);
             self.mask[number.start + width_bytes..number.end].fill(0);
         }
     }
@@ -124,7 +121,7 @@ impl<'a> Template<'a> {
         let (mut rest, mut at) = (input, 0);
         for old in &self.numbers {
             let from = rest.strip_prefix(&self.bytes[at..old.start])?;
-            let is_like = (from.first() == Some(&FLOAT)) == (self.bytes[old.start] == FLOAT);
+            let is_like = (from.first() == Some(&BINFLOAT)) == (self.bytes[old.start] == BINFLOAT);
             (rest, at) = (number(from).filter(|_| is_like)?.1, old.end);
             new.add_number(from, rest);
         }
@@ -139,16 +136,17 @@ impl<'a> Template<'a> {
 pub(super) fn number(bytes: &[u8]) -> Option<(i64, &[u8])> {
     let (&opcode, rest) = bytes.split_first()?;
     match opcode {
-        // BININT1, BININT2, BININT, BINFLOAT, LONG1
-        b'K' => rest.split_first().map(|(&number, rest)| (number.into(), rest)),
-        b'M' => rest
+        BININT1 => rest.split_first().map(|(&number, rest)| (number.into(), rest)),
+        BININT2 => rest
             .split_first_chunk()
             .map(|(&number, rest)| (u16::from_le_bytes(number).into(), rest)),
-        b'J' => rest
+        BININT => rest
             .split_first_chunk()
             .map(|(&number, rest)| (i32::from_le_bytes(number).into(), rest)),
-        FLOAT => rest.split_first_chunk().map(|(&number, rest)| (i64::from_be_bytes(number), rest)),
-        LONG => match rest.split_first()? {
+        BINFLOAT => {
+            rest.split_first_chunk().map(|(&number, rest)| (i64::from_be_bytes(number), rest))
+        }
+        LONG1 => match rest.split_first()? {
             (8, rest) => {
                 rest.split_first_chunk().map(|(&number, rest)| (i64::from_le_bytes(number), rest))
             }

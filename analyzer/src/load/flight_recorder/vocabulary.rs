@@ -67,26 +67,11 @@ fn collective(name: &str) -> Op {
 }
 
 pub(super) fn datatype(name: &[u8]) -> DataType {
-    match name {
+    let unknown = || match name {
         b"" => DataType::NONE,
-        b"Float" => DataType::F32,
-        b"BFloat16" => DataType::BF16,
-        b"Half" => DataType::F16,
-        b"Double" => DataType::F64,
-        b"Long" => DataType::I64,
-        b"Int" => DataType::I32,
-        b"Short" => DataType::I16,
-        b"Char" => DataType::I8,
-        b"Byte" | b"Bool" => DataType::U8,
-        b"UInt16" => DataType::U16,
-        b"UInt32" => DataType::U32,
-        b"UInt64" => DataType::U64,
-        b"ComplexFloat" => DataType::C64,
-        b"ComplexDouble" => DataType::C128,
-        b"Float8_e4m3fn" | b"Float8_e4m3fnuz" => DataType::F8_E4M3,
-        b"Float8_e5m2" | b"Float8_e5m2fnuz" => DataType::F8_E5M2,
-        other => DataType::vendor((hash::of_bytes(&other[..other.len().min(64)]) % 10_000) as i32),
-    }
+        _ => DataType::vendor((hash::of_bytes(&name[..name.len().min(64)]) % 10_000) as i32),
+    };
+    crate::torch_datatypes::named(name).unwrap_or_else(unknown)
 }
 
 #[cfg(test)]

@@ -94,6 +94,10 @@ impl Deref for Traced<'_> {
 }
 
 impl Traced<'_> {
+    pub(crate) fn last_seen(&self) -> Nanos {
+        self.ended.unwrap_or(self.entered)
+    }
+
     /// Whether its stream has reached it, if a marker tells.
     pub(crate) fn has_started(&self) -> Option<bool> {
         let flags = self.call.flags;

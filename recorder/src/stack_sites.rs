@@ -17,7 +17,7 @@ const RECENT: usize = 1 << 10;
 /// The bits of a recent entry that hold the site. The others are its key's.
 const RECENT_SITE: u64 = 0xffff;
 
-pub(crate) struct Stacks {
+pub(crate) struct StackSites {
     python: Option<Interpreter>,
     unwinder: Option<Unwinder>,
     recent: Box<[AtomicU64; RECENT]>,
@@ -27,11 +27,11 @@ pub(crate) struct Stacks {
     is_full: AtomicBool,
 }
 
-impl Stacks {
+impl StackSites {
     /// `None` if there are no stacks to record.
-    pub(crate) fn new(python: Option<Interpreter>, with_native: bool) -> Option<Box<Stacks>> {
+    pub(crate) fn new(python: Option<Interpreter>, with_native: bool) -> Option<Box<StackSites>> {
         (python.is_some() || with_native).then(|| {
-            Box::new(Stacks {
+            Box::new(StackSites {
                 python,
                 unwinder: with_native.then(Unwinder::new),
                 recent: KeyTable::allocate(),
@@ -53,7 +53,7 @@ impl Stacks {
 impl Recorder {
     /// The site that returns to `address`, with this thread's stacks if there is room for them.
     #[inline(never)]
-    pub(crate) fn site_with_stacks(&self, stacks: &Stacks, address: usize) -> SiteId {
+    pub(crate) fn site_with_stacks(&self, stacks: &StackSites, address: usize) -> SiteId {
         let python = stacks.python.as_ref().and_then(Interpreter::own_stack);
         let passing = match &python {
             _ if stacks.unwinder.is_some() => None,
@@ -78,7 +78,12 @@ impl Recorder {
 
     #[cold]
     #[inline(never)]
-    fn site_by_content(&self, stacks: &Stacks, address: usize, python: Option<OwnStack>) -> SiteId {
+    fn site_by_content(
+        &self,
+        stacks: &StackSites,
+        address: usize,
+        python: Option<OwnStack>,
+    ) -> SiteId {
         let plain = self.plain_site(address);
         if python.is_none() && stacks.unwinder.is_none() {
             return plain;
@@ -101,7 +106,7 @@ impl Recorder {
     #[cold]
     fn add_stacks(
         &self,
-        stacks: &Stacks,
+        stacks: &StackSites,
         key: u64,
         plain: SiteId,
         python: &[PythonFrame],
