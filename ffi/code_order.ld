@@ -9,7 +9,7 @@ SECTIONS {
         *(.text.*4gloo11collectives*)
     }
     /* The compiler merges functions that are alike, under any one of their names. */
-    .text.merged : { *(.text.*7raw_vec* .text.*drop_in_place* .text.*3mpi*7wrapper*closure*) }
+    .text.merged : { *(.text.*7raw_vec* .text.*drop_in_place* .text.*4core3fmt* .text.*3mpi*7wrapper*closure*) }
 }
 INSERT AFTER .text;
 

@@ -14,16 +14,17 @@ fn target() -> &'static Path {
 }
 
 /// The library as it is released, beside the command as `cargo test` has built it: optimizing that
-/// takes longer than all the tests.
+/// takes longer than all the tests. `TEST_LIBRARY` names a packaged library to test in its place.
 fn installed() -> &'static Path {
     static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
-        succeed(cargo_build().args(["--release", "--package", "colltrace-ffi"]));
+        let library = std::env::var_os("TEST_LIBRARY").map(PathBuf::from).unwrap_or_else(|| {
+            succeed(cargo_build().args(["--release", "--package", "colltrace-ffi"]));
+            target().join("release/libcolltrace.so")
+        });
         let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("bin");
         let _ = std::fs::remove_dir_all(&folder);
         std::fs::create_dir_all(&folder).unwrap();
-        for file in
-            [env!("CARGO_BIN_EXE_colltrace").into(), target().join("release/libcolltrace.so")]
-        {
+        for file in [env!("CARGO_BIN_EXE_colltrace").into(), library] {
             std::fs::hard_link(&file, folder.join(file.file_name().unwrap())).unwrap();
         }
         folder
