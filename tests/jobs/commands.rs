@@ -97,7 +97,12 @@ fn run_reports_a_hang_and_kills_nothing_unasked() {
         "{}",
         ended.stderr
     );
-    assert!(ended.stderr.contains(r"it'\''s here'"), "{}", ended.stderr);
+    let again = ended.stderr.lines().find_map(|line| line.split_once("to see this again: "));
+    let folder = sandbox.path("it's here");
+    assert_eq!(
+        shlex::split(again.unwrap().1).unwrap(),
+        ["colltrace", "analyze", folder.to_str().unwrap()]
+    );
     sandbox.assert_no_ring_or_pipe_is_left();
 }
 
