@@ -9,7 +9,10 @@ SECTIONS {
         *(.text.*4gloo11collectives*)
     }
     /* The compiler merges functions that are alike, under any one of their names. */
-    .text.merged : { *(.text.*7raw_vec* .text.*drop_in_place* .text.*4core3fmt* .text.*3mpi*7wrapper*closure*) }
+    .text.merged : {
+        *(.text.*7raw_vec* .text.*drop_in_place* .text.*4core3fmt* .text.*11starts_with*)
+        *(.text.*3mpi*7wrapper*closure*)
+    }
 }
 INSERT AFTER .text;
 
@@ -19,7 +22,8 @@ INSERT AFTER .text;
 SECTIONS {
     .text.seldom : ALIGN(CONSTANT(MAXPAGESIZE)) {
         *(.text.*9colltrace3mpi* .text.*colltrace..mpi* .text.MPI_* .text.mpi_*)
-        *(.text.*12side_outputs* .text.*..side_outputs*)
+        *(.text.*9colltrace4gloo* .text.*colltrace..gloo*)
+        *(.text.*12side_outputs* .text.*..side_outputs* .text.*6alerts5store* .text.*..alerts..store*)
         /* The standard library's printing of a panic's backtrace, which our own hook replaces. */
         *(.text.*backtrace_rs* .text.*gimli* .text.*addr2line* .text.*miniz_oxide* .text.*rustc_demangle*)
     }

@@ -11,7 +11,7 @@ use crate::{Call, Event, Nanos, ReadError, Serial, SiteId, Splits, State};
 const EVENTS_PER_BLOCK: usize = 512;
 const ROW_FIELDS: u64 = 10;
 
-#[derive(Default, Serialize)]
+#[derive(Serialize)]
 pub(super) struct Block {
     shapes: Vec<Shape>,
     rows: Vec<Row>,
@@ -46,7 +46,7 @@ struct Row {
 impl Block {
     /// Takes the next block's worth of events, if there are any.
     pub(super) fn pack(events: &mut impl Iterator<Item = Event>) -> Option<Block> {
-        let mut block = Block::default();
+        let mut block = Block { shapes: Vec::new(), rows: Vec::with_capacity(EVENTS_PER_BLOCK) };
         let mut known_shapes = HashMap::new();
         let (mut index, mut entered) = (0, 0);
         for event in events.take(EVENTS_PER_BLOCK) {
