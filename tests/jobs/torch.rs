@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::path::PathBuf;
 use std::process::Command;
 
 use colltrace_trace::{CallFlags, Event, Op, OpKind, State};
@@ -283,13 +284,24 @@ fn a_rank_that_never_joins_a_new_group_is_absent() {
         .assert_is("absent", &[2]);
 }
 
-#[test]
-fn an_unchecked_pytorch_gets_less_recorded_and_is_left_unharmed() {
+fn unchecked_pytorch() -> PathBuf {
     const SOURCE: &str = "tests/programs/torch/unchecked.cpp";
     let library = build::compile("c++", "unchecked.so", &[SOURCE, "-DLIBRARY", "-shared", "-fPIC"]);
-    let program = build::compile("c++", "unchecked", &[SOURCE, library.to_str().unwrap()]);
+    build::compile("c++", "unchecked", &[SOURCE, library.to_str().unwrap()])
+}
+
+#[test]
+fn a_message_is_not_taken_for_an_earlier_one_whose_end_went_unseen() {
     let sandbox = Sandbox::new();
-    let ended = sandbox.run(&mut sandbox.preloaded(program));
+    sandbox.run(sandbox.preloaded(unchecked_pytorch()).arg("messages")).succeeded();
+    let states: Vec<_> = sandbox.traces()[0].events.iter().map(|event| event.state).collect();
+    assert_eq!(states, [State::Untracked, State::Finished]);
+}
+
+#[test]
+fn an_unchecked_pytorch_gets_less_recorded_and_is_left_unharmed() {
+    let sandbox = Sandbox::new();
+    let ended = sandbox.run(&mut sandbox.preloaded(unchecked_pytorch()));
     ended.assert_survived_with_one_line(&["sizes", "roots", "completion"]);
     let events = &sandbox.traces()[0].events;
     let calls: Vec<_> = events.iter().map(|event| (event.call.op, event.state)).collect();

@@ -66,6 +66,8 @@ unsafe fn post(
             Outcome::Returned(_) => {
                 call.post();
                 let wildcard_tag = envelope.peer.is_none().then_some(envelope.tag);
+                // Not every build shows us the destructor of the work that had this address.
+                torch.pending.forget(work.get());
                 torch.pending.add(context.recorder, work.get(), Pending::new(call, wildcard_tag));
             }
             _ if envelope.is_invalid(torch, comm, tensors()) => call.end(State::Withdrawn, THROWN),

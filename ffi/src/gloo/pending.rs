@@ -106,6 +106,12 @@ impl PendingCalls {
         call
     }
 
+    /// For a work that is gone, whose call may not have been seen to end.
+    #[inline(always)]
+    pub(super) fn forget(&self, work: Opaque) {
+        self.remove(work).inspect(|call| call.end(State::Untracked, 0));
+    }
+
     /// Never true for a thread that holds a pending work.
     #[inline]
     pub(super) fn is_empty(&self) -> bool {

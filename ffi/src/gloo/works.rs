@@ -83,7 +83,7 @@ fn destroy(call: Intercepted<'_>, work: Opaque) -> c_int {
     if !Torch::may_have_pending_calls() {
         return (call.real)();
     }
-    call.observe(|context| take(context, work).map(|call| call.end(State::Untracked, 0)))
+    call.observe(|context| Torch::known(context).map(|torch| torch.pending.forget(work)))
 }
 
 // A work is ended before PyTorch wakes the job, or runs its callbacks, which may make the next call.
