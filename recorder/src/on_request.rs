@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 use colltrace_trace::Reason;
 
 use crate::Recorder;
-use crate::dump_copy::DumpCopy;
 use crate::dumper::Ticket;
 
 /// How long a hung dump folder may hold the caller up.
@@ -22,6 +21,6 @@ impl Recorder {
 
     /// Whether the dump, and any copy of it, has been tried.
     pub(crate) fn has_dumped(&self, ticket: Ticket) -> bool {
-        self.dumper.has_served(ticket) && !self.dump_copy().is_some_and(DumpCopy::is_working)
+        self.dumper.has_served(ticket) && !self.is_copying_a_dump()
     }
 }

@@ -172,7 +172,7 @@ impl Recorder {
         let start = std::time::Instant::now();
         let is_busy = || {
             self.dumper.last_was_saved().is_none()
-                || self.dump_copy().is_some_and(DumpCopy::is_working)
+                || self.is_copying_a_dump()
                 || self.is_rescuing.load(Relaxed)
                 || self.side_outputs().any(|output| output.is_working(self.ring.header.now()))
         };
@@ -229,6 +229,10 @@ impl Recorder {
 
     pub(crate) fn dump_copy(&self) -> Option<&DumpCopy> {
         *self.dump_copy.get()?
+    }
+
+    pub(crate) fn is_copying_a_dump(&self) -> bool {
+        self.dump_copy().is_some_and(DumpCopy::is_working)
     }
 
     pub(crate) fn side_outputs(&self) -> impl Iterator<Item = &SideOutput> {

@@ -118,14 +118,14 @@ impl Timeline<'_> {
         }
         let mut lanes = FxHashMap::<(Rank, Executor), Vec<Lane>>::default();
         for made in record.history.calls().map(|call| job.made(at, call)) {
-            let (call, owner) = (made.call, executor(made));
+            let (call, executor) = (made.call, executor(made));
             let is_open = call.state.is_pending() || call.state == State::InFlight;
             let end = if is_open { Some(record.summary.taken_at) } else { call.ended };
-            let lanes = lanes.entry((made.rank, owner)).or_default();
+            let lanes = lanes.entry((made.rank, executor)).or_default();
             let is_free =
                 |lane: &Lane| lane.free_from < call.entered.saturating_add(ENTRY_RESOLUTION);
             let free = lanes.iter().position(is_free).unwrap_or_else(|| {
-                let name = match owner {
+                let name = match executor {
                     Executor::Stream(stream) => format!("stream {stream:#x}"),
                     Executor::Thread(thread) => format!("thread {thread}"),
                 };

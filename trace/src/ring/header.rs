@@ -17,7 +17,7 @@ const HEARTBEAT: usize = 20;
 const EXIT_STATUS: usize = 21;
 const UNRELIABLE: usize = 22;
 const CALLS_DROPPED: usize = 23;
-const DUMPS_WRITTEN: usize = 24;
+const DUMPS_TRIED: usize = 24;
 const STALLS: usize = 25;
 pub(super) const NOTES_LENGTH: usize = 26;
 const DEVICES_POLLED: usize = 27;
@@ -105,12 +105,12 @@ impl Header<'_> {
 
     /// Counts an attempt at a dump, once it is over.
     pub fn count_dump(&self) {
-        self.0[DUMPS_WRITTEN].fetch_add(1, Release);
+        self.0[DUMPS_TRIED].fetch_add(1, Release);
     }
 
     /// How many dumps the process has tried to write.
     pub fn dumps_tried(&self) -> u64 {
-        self.0[DUMPS_WRITTEN].load(Acquire)
+        self.0[DUMPS_TRIED].load(Acquire)
     }
 
     /// Counts a time that the timeout ran out.

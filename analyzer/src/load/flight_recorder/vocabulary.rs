@@ -67,11 +67,11 @@ fn collective(name: &str) -> Op {
 }
 
 pub(super) fn datatype(name: &[u8]) -> DataType {
-    let unknown = || match name {
-        b"" => DataType::NONE,
-        _ => DataType::vendor((hash::of_bytes(&name[..name.len().min(64)]) % 10_000) as i32),
-    };
-    crate::torch_datatypes::named(name).unwrap_or_else(unknown)
+    match crate::torch_datatypes::named(name) {
+        Some(dtype) => dtype,
+        None if name.is_empty() => DataType::NONE,
+        None => DataType::vendor((hash::of_bytes(&name[..name.len().min(64)]) % 10_000) as i32),
+    }
 }
 
 #[cfg(test)]
