@@ -135,10 +135,8 @@ impl Recorder {
     fn start_threads(&'static self, parker: Parker) -> std::io::Result<()> {
         self.threads.spawn(c"colltrace-dump", move || self.dumper.serve(self, &parker))?;
         self.threads.spawn(c"colltrace-watch", move || watchdog::watch(self))?;
-        if self.python().is_some() {
-            // Without it, dumps still have their samples.
-            let _ = self.threads.spawn(c"colltrace-look", move || self.sample_when_silent());
-        }
+        // Without it, dumps still have their samples.
+        let _ = self.threads.spawn(c"colltrace-look", move || self.sample_when_silent());
         // On its own thread, since another job's dump folder may hang.
         let rescue = self.threads.spawn(c"colltrace-tidy", move || {
             orphans::rescue(&self.places, Some(&self.file_stem), |_| true);

@@ -1,4 +1,4 @@
-//! Noting in the ring where the threads are: for each dump, and whenever a Python process falls silent,
+//! Noting in the ring where the threads are: for each dump, and whenever the process falls silent,
 //! so that its ring tells even if it is read early or killed.
 
 use std::sync::atomic::AtomicBool;

@@ -50,6 +50,15 @@ fn ranks_whose_devices_wait_are_victims_though_their_calls_have_returned() {
 }
 
 #[test]
+fn without_markers_a_ring_shows_who_is_absent_before_any_dump() {
+    let sandbox = Sandbox::new();
+    let mut command = sandbox.preloaded(build::on_simulator_of("nvidia", "faults", "linked"));
+    let _job = sandbox.start(command.arg("sleep").env(MARKERS, "off"));
+    sandbox.wait_for_verdict("absent").assert_is("absent", &[2]);
+    assert_eq!(sandbox.files("dumps", ".dump").len(), 0);
+}
+
+#[test]
 fn a_killed_rank_is_dead() {
     check("kill", "dead", &[2]);
 }

@@ -259,9 +259,20 @@ fn most_telling<'a>(job: &Job, of_rank: &[Edge<'a>], obstacles: &[Obstacle]) -> 
         cause(edge) == Cause::Holding && edge.wait.made.call.state == State::InFlight
     };
     let in_turn = counted.clone().filter(|edge| edge.wait.turn != Turn::Later);
+    let now = in_turn.clone().filter(|edge| edge.wait.turn == Turn::Now);
+    let oldest = now.map(|edge| edge.wait.made.call.at).min();
     let Some(best) = in_turn.map(cause).min() else { return Vec::new() };
+    // A device's oldest call may be why the later ones wait. Without it, they would seem a deadlock.
+    let is_oldest_on_device = |edge: &Edge<'_>| {
+        let call = edge.wait.made.call;
+        call.state == State::InFlight && Some(call.at) == oldest
+    };
     let mut kept: Vec<Edge<'a>> = counted
-        .filter(|edge| cause(edge) <= best.max(Cause::Missing) || is_held_on_device(edge))
+        .filter(|edge| {
+            cause(edge) <= best.max(Cause::Missing)
+                || is_held_on_device(edge)
+                || is_oldest_on_device(edge)
+        })
         .copied()
         .collect();
 

@@ -11,6 +11,7 @@ mod inconclusive;
 mod lost_peer;
 mod mismatch;
 mod obstacles;
+mod occupation;
 mod pattern;
 mod remarks;
 mod replay;

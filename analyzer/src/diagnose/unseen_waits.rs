@@ -1,10 +1,11 @@
 //! Signs that a rank which seems to wait for nothing is waiting for its own device.
 //!
-//! Without markers, a host that has stopped looks the same whether it is stuck in its own code or
-//! behind a call that all have made and that does not finish.
+//! Without markers, a host's calls look the same whether it is stuck in its own code or behind a call
+//! that all have made and that does not finish. Only its thread can show that it is the first.
 
-use colltrace_trace::{Nanos, OpKind, State};
+use colltrace_trace::{CallFlags, Nanos, OpKind, State};
 
+use super::occupation::{self, Occupation};
 use super::{Case, describe};
 use crate::Rank;
 use crate::align::{Job, Made};
@@ -24,11 +25,38 @@ pub(super) fn doubt(case: &Case<'_>, rank: Rank) -> Option<&'static str> {
             "Look at these ranks first. They replay captured graphs, so they may be waiting in a call that no tracer sees.",
         );
     }
-    let last = last_unseen_call(job, rank)?;
-    let parties = &job.meetings[job.attendance(last.record, last.call)?.0].parties;
-    let others = parties.iter().filter(|party| party.member.record != last.record);
+    let may_be_waiting = may_have_work_on_device(job, rank)
+        && match occupation::of(job, rank) {
+            Occupation::Elsewhere => false,
+            Occupation::Resting => seems_to_poll(case, rank),
+            Occupation::Unclear => true,
+        };
+    may_be_waiting.then_some(
+        "Look at these ranks first. They may be waiting for their last calls, which no device marker follows.",
+    )
+}
+
+/// Whether nothing tells that the last call which the rank gave to a device has finished. A rank that
+/// has begun to shut down would make no more calls anyway.
+fn may_have_work_on_device(job: &Job, rank: Rank) -> bool {
+    let Some(record) = job.record_index(rank) else { return false };
+    let calls = job.records[record].history.calls().rev();
+    let mut own = calls.filter(|&call| job.made(record, call).rank == rank);
+    let is_leaving = describe::last_call(job, rank)
+        .is_some_and(|last| last.call.call.op.kind() == OpKind::Teardown);
+    let last_on_device =
+        own.find(|call| call.state == State::Queued || call.call.flags.contains(CallFlags::MARKED));
+    !is_leaving && last_on_device.is_some_and(|call| call.state == State::Queued)
+}
+
+/// Whether all its partners have stopped where it has, or it alone always pauses there.
+fn seems_to_poll(case: &Case<'_>, rank: Rank) -> bool {
+    let job = case.job;
+    let Some(last) = last_unseen_call(job, rank) else { return false };
+    let Some((meeting, _)) = job.attendance(last.record, last.call) else { return false };
+    let parties = job.meetings[meeting].parties.iter();
+    let others = parties.filter(|party| party.member.record != last.record);
     let partners = others.filter_map(|party| job.call_of(party, last.call.seq));
-    partners.clone().next()?;
 
     let has_stopped_there = |made: Made<'_>| {
         case.graph.edges_from(made.rank).is_empty()
@@ -43,9 +71,8 @@ pub(super) fn doubt(case: &Case<'_>, rank: Rank) -> Option<&'static str> {
             own >= theirs.saturating_mul(MIN_RATIO).saturating_add(MIN_WAIT)
         })
     };
-    (partners.clone().all(has_stopped_there) || partners.clone().all(goes_straight_on)).then_some(
-        "Look at these ranks first. They may be waiting for their last calls, which no device marker follows.",
-    )
+    partners.clone().next().is_some()
+        && (partners.clone().all(has_stopped_there) || partners.clone().all(goes_straight_on))
 }
 
 /// The rank's last call, if it went to a device and nothing tells whether it finished.

@@ -1,4 +1,4 @@
-//! Where the ranks of a finding are now, by their threads' own stacks. It is shown, never judged by.
+//! Where the ranks of a finding are now, by their threads' own stacks.
 
 use colltrace_trace::Life;
 use rustc_hash::FxHashMap;

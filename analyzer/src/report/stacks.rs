@@ -71,19 +71,25 @@ impl Owner {
                 Some(package) if FRAMEWORKS.contains(&package) => Owner::Framework,
                 _ => Owner::Package,
             },
-            None if folders.contains("/lib/python") || folders.contains("/lib64/python") => {
-                Owner::Framework
-            }
+            None if is_in_standard_library(file) => Owner::Framework,
             None if folders.split('/').any(|folder| FRAMEWORKS.contains(&folder)) => Owner::Unclear,
             None => Owner::User,
         }
     }
 }
 
+fn is_in_standard_library(file: &str) -> bool {
+    (file.contains("/lib/python") || file.contains("/lib64/python")) && !file.contains("-packages/")
+}
+
 impl Place {
     /// Whose code it is, if it is a Python frame.
     pub fn owner(&self) -> Owner {
         Owner::of(self.file.as_deref().unwrap_or_default())
+    }
+
+    pub(crate) fn is_pythons_own(&self) -> bool {
+        self.file.as_deref().is_some_and(is_in_standard_library)
     }
 }
 
@@ -153,6 +159,7 @@ mod tests {
             ("<frozen runpy>", Owner::Framework),
         ] {
             assert_eq!(Owner::of(file), owner, "{file}");
+            assert_eq!(is_in_standard_library(file), file.ends_with("threading.py"), "{file}");
         }
     }
 }

@@ -78,6 +78,10 @@ impl<'a> Pattern<'a> {
                     (rank.trace.summary.life, rank.time_to_dump) =
                         (Life::Killed, AGES - 10 * SECOND)
                 }
+                ["spin"] => rank.trace.see_thread(None),
+                ["sleep"] => rank.trace.see_thread(Some("")),
+                ["sleep", "in", function] => rank.trace.see_thread(Some(function)),
+                ["are", "stopped"] => rank.trace.summary.life = Life::Frozen,
                 ["leave", "no", "file"] => rank.calls_kept = None,
                 ["keep", calls] => rank.calls_kept = Some(calls.parse().unwrap()),
                 ["were", "just", "dumped"] => rank.time_to_dump = MILLISECOND,
@@ -153,6 +157,7 @@ impl<'a> Pattern<'a> {
                 ("lost", "peer") => call.flags |= CallFlags::LOST_PEER,
                 ("f64", _) => call.dtype = DataType::F64,
                 ("to" | "from" | "root", peer) => call.peer = peer.parse().unwrap(),
+                ("stream", handle) => call.stream = handle.parse().unwrap(),
                 ("thread", id) => thread = id.parse().unwrap(),
                 ("send", text) => (splits.send, call.op) = (sizes(text), Op::AllToAllV),
                 ("recv", text) => splits.recv = sizes(text),

@@ -35,6 +35,8 @@ pub enum Fault {
     Absent,
     /// It dies, and its device runs nothing that its host had queued.
     Dead,
+    /// Its device stops, and its host goes on as far as it is let.
+    FrozenDevice,
     OtherCount,
     OtherOp,
     /// It takes longer before each call.
@@ -144,7 +146,7 @@ impl Run {
                 Fault::Absent => program.truncate(at),
                 Fault::OtherCount => program[at].call.count += 1,
                 Fault::OtherOp => (program[at].call.op, program[at].line) = (Op::Broadcast, 99),
-                Fault::Dead | Fault::Slow => {}
+                Fault::Dead | Fault::FrozenDevice | Fault::Slow => {}
             }
             programs.push(program);
             (rank, fault, at)
@@ -194,10 +196,9 @@ impl Run {
         let mut runnable: Vec<u32> = (0..self.job.world_size()).collect();
         while let Some(rank) = runnable.pop() {
             let at = self.ends[rank as usize].len();
-            let Some(&Step { group, call, .. }) = self
-                .program(rank)
-                .get(at)
-                .filter(|_| self.fault_of(rank) != Some((Fault::Dead, at)))
+            let stops = [Fault::Dead, Fault::FrozenDevice].map(|fault| Some((fault, at)));
+            let Some(&Step { group, call, .. }) =
+                self.program(rank).get(at).filter(|_| !stops.contains(&self.fault_of(rank)))
             else {
                 continue;
             };
@@ -251,6 +252,9 @@ impl Run {
             );
         }
         trace.summary.taken_at = now;
+        // Any other host that stands still waits for its device.
+        let is_absent = matches!(self.fault_of(rank), Some((Fault::Absent, _)));
+        trace.see_thread(is_absent.then_some("pipe_read"));
         if matches!(self.fault_of(rank), Some((Fault::Dead, _))) {
             (trace.summary.life, trace.summary.taken_at) =
                 (Life::Killed, trace.summary.last_progress);

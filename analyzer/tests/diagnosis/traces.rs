@@ -119,6 +119,14 @@ impl RankTrace {
         self.events.last_mut().unwrap()
     }
 
+    /// Adds a look, taken after its last call, at a thread that sleeps in this kernel function, or runs.
+    pub fn see_thread(&mut self, wait: Option<&str>) {
+        let state = if wait.is_some() { ThreadState::Sleeping } else { ThreadState::Running };
+        let thread = Thread { id: 1, state, wait: wait.unwrap_or("").into(), ..Thread::default() };
+        let at = self.summary.last_progress;
+        self.summary.sample = Some(Sample { at, threads: vec![thread], ..Sample::default() });
+    }
+
     /// Writes the dump of a ring that keeps this many calls.
     pub fn write(mut self, path: &Path, calls_kept: usize) {
         let (pending, settled): (Vec<Event>, Vec<Event>) =
