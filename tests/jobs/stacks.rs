@@ -219,6 +219,14 @@ fn rings_alone_tell_where_each_rank_is_and_still_do_once_it_is_killed() {
 }
 
 #[test]
+fn without_markers_a_wait_in_pythons_own_library_shows_who_is_absent() {
+    let sandbox = Sandbox::new();
+    let mut command = traced(&sandbox, "stuck_loader.py");
+    let _job = sandbox.start(command.env("COLLTRACE_DEVICE_MARKERS", "off"));
+    sandbox.wait_for_verdict("absent").assert_is("absent", &[2]);
+}
+
+#[test]
 fn run_prints_the_line_at_which_the_culprit_sits() {
     let sandbox = Sandbox::new();
     let mut command = sandbox.colltrace(&["run", "--timeout", "3", "--kill-on-hang", "--"]);
