@@ -10,7 +10,7 @@ SECTIONS {
     }
     /* The compiler merges functions that are alike, under any one of their names. */
     .text.merged : {
-        *(.text.*7raw_vec* .text.*drop_in_place* .text.*4core3fmt* .text.*11starts_with*)
+        *(.text.*7raw_vec* .text.*drop_in_place* .text.*4core3fmt*)
         *(.text.*3mpi*7wrapper*closure*)
     }
 }
@@ -24,8 +24,10 @@ SECTIONS {
         *(.text.*9colltrace3mpi* .text.*colltrace..mpi* .text.MPI_* .text.mpi_*)
         *(.text.*9colltrace4gloo* .text.*colltrace..gloo*)
         *(.text.*12side_outputs* .text.*..side_outputs* .text.*6alerts5store* .text.*..alerts..store*)
-        /* The standard library's printing of a panic's backtrace, which our own hook replaces. */
-        *(.text.*backtrace_rs* .text.*gimli* .text.*addr2line* .text.*miniz_oxide* .text.*rustc_demangle*)
+        /* The standard library's printing of a panic's backtrace, which our own hook replaces. A
+         * name that merely ends in one of these crates is their copy of a function that we share. */
+        *(.text.*backtrace_rs* .text.*gimli[0-9]* .text.*addr2line[0-9]*)
+        *(.text.*miniz_oxide[0-9]* .text.*rustc_demangle[0-9]*)
     }
     .landing_pads : { *(.gcc_except_table .gcc_except_table.*) }
 }
