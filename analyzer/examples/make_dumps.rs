@@ -73,7 +73,9 @@ fn add_python(summary: &mut Summary) {
         wait: "futex_wait".into(),
         python: if id <= 3 { stack(&mut of_threads, id.into()) } else { 0 },
     };
-    let threads = (1..=32).map(thread).collect();
+    let mut threads: Vec<Thread> = (1..=32).map(thread).collect();
+    let leading = summary.sample.take().expect("a look at its thread").threads.remove(0);
+    (threads[0].state, threads[0].wait) = (leading.state, leading.wait);
     let stacks = of_threads.stacks().clone();
     summary.sample = Some(Sample { at: summary.taken_at, threads, stacks });
 }
