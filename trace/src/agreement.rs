@@ -37,6 +37,7 @@ impl Field {
 }
 
 /// The most telling argument on which two collectives at one position disagree.
+#[inline]
 pub fn difference(a: &Call, b: &Call) -> Option<Field> {
     if form(a) != form(b) {
         return (a.op != Op::SomeCollective && b.op != Op::SomeCollective).then_some(Field::Op);
@@ -60,6 +61,7 @@ pub fn difference(a: &Call, b: &Call) -> Option<Field> {
 }
 
 /// Whether two ranks read the same bytes as different numbers.
+#[inline]
 pub fn types_conflict(a: &Call, b: &Call) -> bool {
     let is_reduction = a.reduce_op != ReduceOp::NONE;
     let either_is_untyped = a.dtype.is_untyped() || b.dtype.is_untyped();
@@ -70,6 +72,7 @@ pub fn types_conflict(a: &Call, b: &Call) -> bool {
         && a.dtype.without_sign() != b.dtype.without_sign()
 }
 
+#[inline]
 fn has_derived_type(a: &Call, b: &Call) -> bool {
     a.dtype == DataType::DERIVED || b.dtype == DataType::DERIVED
 }

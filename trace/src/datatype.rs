@@ -61,6 +61,7 @@ impl DataType {
     }
 
     /// Whether programs use this type to carry data of any other type.
+    #[inline]
     pub(crate) fn is_untyped(self) -> bool {
         matches!(self, Self::NONE | Self::BYTE | Self::I8 | Self::U8 | Self::DERIVED)
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use colltrace_trace::{DataType, Direction, SiteId, hash};
 use rustc_hash::FxHashMap;
 
-use super::document::{Document, Value};
+use super::document::{Document, Value, name_in};
 use super::vocabulary::{self, Meaning};
 use crate::report::{Owner, Place, Stack};
 
@@ -64,6 +64,7 @@ struct Memory<'a> {
     groups: FxHashMap<(&'a [u8], bool, Option<i64>), usize>,
     stacks: FxHashMap<Vec<u32>, SiteId>,
     places: FxHashMap<Place, SiteId>,
+    owners: FxHashMap<&'a [u8], Owner>,
     stack: Vec<u32>,
 }
 
@@ -238,7 +239,12 @@ impl Entries {
         self.all.push(entry);
     }
 
-    fn site(&mut self, document: &Document<'_>, frames: Value, memory: &mut Memory<'_>) -> SiteId {
+    fn site<'a>(
+        &mut self,
+        document: &'a Document<'_>,
+        frames: Value,
+        memory: &mut Memory<'a>,
+    ) -> SiteId {
         let frames = document.list(frames);
         memory.stack.clear();
         memory.stack.extend(
@@ -249,7 +255,7 @@ impl Entries {
         if let Some(&site) = memory.stacks.get(&memory.stack) {
             return site;
         }
-        let site = place(document, frames).map_or(0, |place| {
+        let site = place(document, frames, memory).map_or(0, |place| {
             *memory.places.entry(place).or_insert_with_key(|place| {
                 self.places.push(Arc::new(place.clone()));
                 self.places.len() as SiteId
@@ -276,15 +282,21 @@ fn tensors(document: &Document<'_>, shapes: Value, dtypes: Value) -> Tensors {
 }
 
 /// The innermost frame of the user's own code. Failing that, of what is nearest to it.
-fn place(document: &Document<'_>, frames: &[Value]) -> Option<Place> {
-    let file = |frame| document.name(document.field(frame, b"filename"));
-    let frame = frames.iter().copied().min_by_key(|&frame| Owner::of(&file(frame)))?;
+fn place<'a>(
+    document: &'a Document<'_>,
+    frames: &[Value],
+    memory: &mut Memory<'a>,
+) -> Option<Place> {
+    let file = |frame| document.bytes(document.field(frame, b"filename"));
+    let frame = frames.iter().copied().min_by_key(|&frame| {
+        *memory.owners.entry(file(frame)).or_insert_with_key(|file| Owner::of(&name_in(file)))
+    })?;
     // A helper that many lines call is told apart by the lines that lead to it.
     let line = |frame| document.number(document.field(frame, b"line"));
     let path = hash::of_words(frames.iter().map(|&frame| line(frame).unwrap_or(0) as u64));
     Some(Place {
         function: Some(document.name(document.field(frame, b"name")).into_owned()),
-        file: Some(file(frame).into_owned()),
+        file: Some(name_in(file(frame)).into_owned()),
         line: line(frame).and_then(|line| line.try_into().ok()),
         stack: Stack { fingerprint: path, ..Stack::default() },
         ..Place::default()
