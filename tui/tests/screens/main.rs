@@ -5,6 +5,7 @@ mod scenes;
 mod snapshots;
 mod stats;
 #[path = "../../../analyzer/tests/diagnosis/traces.rs"]
+#[allow(dead_code, reason = "the analyzer's tests use the rest")]
 mod traces;
 
 use std::sync::Arc;
