@@ -21,9 +21,10 @@ const CALLS: usize = 2000;
 fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let [folder, tp, pp, dp, states, more @ ..] = &arguments[..] else {
-        panic!("usage: FOLDER TP PP DP queued|states")
+        panic!("usage: FOLDER TP PP DP queued|states [python]")
     };
     let [tp, pp, dp] = [tp, pp, dp].map(|size| size.parse().expect("a number"));
+    std::fs::create_dir_all(folder).unwrap_or_else(|error| panic!("{folder}: {error}"));
     let job = Job {
         tp,
         pp,
