@@ -84,14 +84,11 @@ impl<'a> Replay<'a> {
             replay.advance(job, at, &mut streams[at], &mut runnable);
         }
         for Stream { record, front, run_from, .. } in streams {
-            let history = &job.records[record].history;
-            for last in front.into_iter().map(|at| history.get(at)) {
-                let Some((meeting, _)) = job.attendance(record, last) else { continue };
-                let Progress { lowest, limit, .. } = replay.meetings[meeting];
-                // A run can be thousands of calls long, and none up to these numbers is held up.
-                let from = run_from.unwrap_or(last.seq).max(lowest.min(limit).saturating_add(1));
-                let mut calls =
-                    history.track_from(last.track, from).take_while(|call| call.seq <= last.seq);
+            for last in front.into_iter().map(|at| job.records[record].history.get(at)) {
+                let history = &job.records[record].history;
+                let mut calls = history
+                    .track_from(last.track, run_from.unwrap_or(last.seq))
+                    .take_while(|call| call.seq <= last.seq);
                 let first_blocked = calls.find(|&call| replay.holdup(job, record, call).is_some());
                 replay.blocked.extend(first_blocked.map(|call| job.made(record, call)));
             }
