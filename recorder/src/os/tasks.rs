@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use colltrace_trace::{Thread, ThreadState, folder};
+use colltrace_trace::{ProcStat, Thread, ThreadState, folder};
 use nix::unistd::Pid;
 
 use super::descriptors;
@@ -29,7 +29,7 @@ impl Transfers {
 
 /// The job's threads, without their stacks. Empty where `/proc` is not mounted.
 pub(crate) fn all() -> Vec<Thread> {
-    let threads = tasks().filter_map(|(_, folder)| read(&folder));
+    let threads = tasks().filter_map(|(id, folder)| read(id, &folder));
     threads.filter(|thread| !thread.name.starts_with(OURS)).collect()
 }
 
@@ -72,25 +72,13 @@ fn field(text: &str, name: &str) -> Option<u64> {
 }
 
 /// `None` if the thread has ended.
-fn read(folder: &Path) -> Option<Thread> {
-    let file =
-        |name| Some(String::from_utf8_lossy(&fs::read(folder.join(name)).ok()?).into_owned());
-    let status = file("stat")?;
-    // The name may hold brackets and spaces itself.
-    let (id, rest) = status.split_once(" (")?;
-    let (name, rest) = rest.rsplit_once(") ")?;
-    let state = ThreadState::of_letter(rest.chars().next()?)?;
-    let wait = file("wchan").filter(|wait| wait != "0").unwrap_or_default();
+fn read(id: u32, folder: &Path) -> Option<Thread> {
+    let stat = ProcStat::read(folder)?;
+    let state = ThreadState::of_letter(stat.state()?)?;
+    let wait = fs::read_to_string(folder.join("wchan")).ok().filter(|wait| wait != "0");
     // The kernel's compiler adds endings such as `.constprop.0`.
-    let wait = wait.split('.').next()?.into();
-    let is_asleep = state == ThreadState::Sleeping && !name.starts_with(OURS);
+    let wait = wait.unwrap_or_default().split('.').next()?.into();
+    let is_asleep = state == ThreadState::Sleeping && !stat.name.starts_with(OURS);
     let awaits = is_asleep.then(|| descriptors::awaited_input(folder)).flatten();
-    Some(Thread {
-        id: id.parse().ok()?,
-        name: name.into(),
-        state,
-        wait,
-        awaits,
-        ..Thread::default()
-    })
+    Some(Thread { id, name: stat.name, state, wait, awaits, ..Thread::default() })
 }

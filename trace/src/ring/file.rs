@@ -19,7 +19,7 @@ use super::{Areas, HEARTBEAT, Layout, Note};
 use crate::folder::{Folder, Trust, refusal};
 use crate::host::Cgroup;
 use crate::places::{self, Directories};
-use crate::{Nanos, Process, ProcessState, ReadError};
+use crate::{Nanos, ProcStat, Process, ProcessState, ReadError};
 
 /// How a ring's name ends.
 pub const SUFFIX: &str = ".ring";
@@ -217,7 +217,8 @@ impl FoundRing {
     /// A killed process keeps its lock while its memory and devices are freed, which can take seconds.
     /// It must not seem to have outlived the ranks that were killed with it.
     fn has_living_holder(&self) -> bool {
-        holder(&self.file).is_some_and(|pid| is_dying(pid) != Some(true))
+        let stat = |pid| ProcStat::read(format!("/proc/{pid}").as_ref());
+        holder(&self.file).is_some_and(|pid| !stat(pid).is_some_and(|it| it.is_dying()))
     }
 
     fn heartbeat_age(&self) -> Nanos {
@@ -261,18 +262,6 @@ fn holder(file: &File) -> Option<libc::pid_t> {
     let mut lock = write_lock(OWNER_BYTE);
     fcntl(file, FcntlArg::F_GETLK(&mut lock)).ok()?;
     (lock.l_type != libc::F_UNLCK as libc::c_short).then_some(lock.l_pid)
-}
-
-/// Whether a signal is ending a process, or will as soon as the process runs.
-fn is_dying(pid: libc::pid_t) -> Option<bool> {
-    let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
-    let stat = String::from_utf8_lossy(&stat);
-    // The fields are numbered as in proc(5). The second, the name, may hold brackets and spaces.
-    let (_, from_third) = stat.rsplit_once(") ")?;
-    let field = |number: usize| from_third.split(' ').nth(number - 3)?.parse::<u64>().ok();
-    let (flags, pending) = (field(9)?, field(31)?);
-    // The kernel turns any fatal signal into a pending SIGKILL.
-    Some(flags & libc::PF_SIGNALED as u64 != 0 || pending >> (libc::SIGKILL - 1) & 1 != 0)
 }
 
 fn write_lock(byte: libc::off_t) -> libc::flock {
