@@ -7,10 +7,10 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use colltrace_analyzer::report::{Report, Verdict};
-use colltrace_analyzer::{Input, analyze};
+use colltrace_analyzer::{Input, analyze, files_of_earlier_runs};
 use colltrace_trace::job_end::{EndStatus, JobEnd};
 use colltrace_trace::places::Directories;
-use colltrace_trace::{Call, CommFlags, Library, Op, ProcessState, SECOND, State};
+use colltrace_trace::{Call, CommFlags, Launch, Library, Op, ProcessState, SECOND, State};
 use serde_json::Value;
 
 use crate::simulation::{Backend, Fault, Job, Run};
@@ -481,6 +481,22 @@ fn of_two_runs_the_latest_is_analyzed_and_the_other_is_named() {
         warning.starts_with("left out 1 other run: 4 processes") && warning.contains("healthy_ddp")
     };
     assert!(report.warnings.iter().any(names_it), "{:?}", report.warnings);
+}
+
+#[test]
+fn a_process_of_the_next_job_that_has_no_rank_yet_is_not_of_the_job_that_just_ended() {
+    let folder = tempfile::tempdir().unwrap();
+    for (pid, rank, start) in [(1, Some(0), 0), (2, None, SECOND / 2)] {
+        let mut trace = RankTrace::new(0, 1, 0, start);
+        trace.summary.process.pid = pid;
+        trace.summary.process.launch = Launch { rank, run: pid.to_string(), ..Launch::default() };
+        (trace.summary.life, trace.summary.taken_at) = (ProcessState::Exited(0), SECOND / 4);
+        trace.write(&folder.path().join(format!("{pid}.dump")), 100);
+    }
+    let input = Input { paths: vec![folder.path().into()], ..Input::default() };
+    let earlier = files_of_earlier_runs(&input, 1_800_000_000 * SECOND + SECOND / 3, 0);
+    assert!(earlier.contains(&folder.path().join("1.dump")), "{earlier:?}");
+    assert!(!earlier.contains(&folder.path().join("2.dump")), "{earlier:?}");
 }
 
 #[test]
