@@ -152,8 +152,10 @@ impl Sandbox {
 
 impl Drop for Sandbox {
     fn drop(&mut self) {
+        let mut analyze = self.bare("timeout");
+        analyze.args(["--signal=KILL", &LIMIT.as_secs().to_string()]);
         if std::thread::panicking()
-            && let Ok(report) = self.colltrace(&["analyze", "--text"]).output()
+            && let Ok(report) = analyze.arg(build::command()).args(["analyze", "--text"]).output()
         {
             println!("The job's last state:\n{}", String::from_utf8_lossy(&report.stdout));
         }
