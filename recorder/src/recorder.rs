@@ -32,6 +32,9 @@ use crate::watchdog::{Announcer, FrameworkPipe, Monitor, RequestPipe, Watchdog};
 /// How long a hung dump folder may delay the job's exit, or a dump that it asks for.
 const FOLDER_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// How long the first traced call waits for the files that our threads read at the start.
+const START_TIMEOUT: Duration = Duration::from_millis(50);
+
 /// A watchdog aborts each of a process's communicators within this time.
 const ABORTS_OF_ONE_HANG: Duration = Duration::from_secs(10);
 
@@ -146,8 +149,13 @@ impl Recorder {
         }
         recorder.start_optional_threads(threads, store);
         // Without it, dumps say nothing of the host.
-        let _ = threads
-            .spawn(c"colltrace-host", move || recorder.dumper.host.serve(&host_parker, metadata));
+        let host = &recorder.dumper.host;
+        let reader = threads.spawn(c"colltrace-host", move || host.serve(&host_parker, metadata));
+        // Both threads open files now. A job that went on to close all descriptors, and open its own,
+        // would have them read from its files.
+        wait_at_most(START_TIMEOUT, || {
+            (reader.is_err() || host.has_started()) && !recorder.is_rescuing.load(Relaxed)
+        });
         if is_python_unknown {
             metadata.remark(format!("this Python is not {RELEASES}, so calls get no Python lines; COLLTRACE_PYTHON_STACKS=0 silences this"));
         }
@@ -340,8 +348,12 @@ impl Recorder {
 }
 
 fn wait_until(is_done: impl Fn() -> bool) {
+    wait_at_most(FOLDER_TIMEOUT, is_done);
+}
+
+fn wait_at_most(timeout: Duration, is_done: impl Fn() -> bool) {
     let (start, _no_cancel) = (Instant::now(), NoCancel::begin());
-    while !is_done() && start.elapsed() < FOLDER_TIMEOUT {
+    while !is_done() && start.elapsed() < timeout {
         std::thread::sleep(Duration::from_micros(250));
     }
 }

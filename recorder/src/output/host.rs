@@ -52,6 +52,11 @@ impl HostReader {
         }
     }
 
+    /// Whether the reading at the start is done.
+    pub(crate) fn has_started(&self) -> bool {
+        self.done.load(Acquire) > 0
+    }
+
     /// Has the changes so far noted in the ring. It does not wait while an earlier reading is unfinished.
     pub(crate) fn read(&self) {
         let (before, start) = (self.asked.fetch_add(1, Relaxed), Instant::now());
