@@ -19,9 +19,9 @@ fn both_readers_see_a_mismatch() {
     let sandbox = Sandbox::new();
     let _job = sandbox.start(sandbox.preloaded(build::on_simulator("faults")).arg("count"));
     wait_until("the job to stand still", || {
-        let is_still =
-            sandbox.rings().iter().all(|it| it.taken_at - it.last_progress > 1_000_000_000);
-        is_still && sandbox.try_analyze().is_some_and(|it| it.verdict() == "mismatch")
+        // The verdict comes first: before there are rings, all of them are still.
+        sandbox.try_analyze().is_some_and(|it| it.verdict() == "mismatch")
+            && sandbox.rings().iter().all(|it| it.taken_at - it.last_progress > 1_000_000_000)
     });
     sandbox.kill_all();
     sandbox.run(&mut sandbox.colltrace(&BOTH)).succeeded();
