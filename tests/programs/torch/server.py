@@ -21,6 +21,8 @@ def main(rank, size):
             requests.get()  # site: queue
         next_request(data)
         dist.all_reduce(data)
+    # Gloo can abort at exit, untraced too, if its threads still hold a tensor.
+    dist.destroy_process_group()
 
 
 if __name__ == "__main__":
