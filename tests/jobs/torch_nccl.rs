@@ -71,11 +71,11 @@ fn job(sandbox: &Sandbox, start: Start, fault: &str, [ours, theirs]: [&str; 2]) 
 
 /// Checks that the hang gets one verdict while it lasts, and the same once the job has been ended.
 /// Each job takes a quarter of a minute, so only the long tests try every way.
-fn assert_hang(fault: &str, in_short: [(Start, End); 2], words: &str, check: impl Fn(&Analysis)) {
+fn assert_hang(fault: &str, in_short: (Start, End), words: &str, check: impl Fn(&Analysis)) {
     let all = [Preloaded, UnderRun]
         .into_iter()
         .flat_map(|start| [WatchdogFirst, WatchdogAfterUs, Killed].map(|end| (start, end)));
-    for (start, end) in short_or_full(in_short.to_vec(), all.collect()) {
+    for (start, end) in short_or_full(vec![in_short], all.collect()) {
         let timeouts = match end {
             WatchdogFirst => [NEVER, "7"],
             WatchdogAfterUs => ["3", "7"],
@@ -157,7 +157,7 @@ fn a_healthy_job_agrees_call_by_call_with_pytorchs_own_recorder() {
 fn a_rank_that_is_stuck_in_its_loader_is_absent() {
     assert_hang(
         "absent",
-        [(Preloaded, WatchdogAfterUs), (UnderRun, WatchdogFirst)],
+        (Preloaded, WatchdogAfterUs),
         "rank 2 never called all_reduce #6",
         |analysis| {
             analysis.assert_is("absent", &[CULPRIT]).assert_shows(3, SCRIPT, "pair");
@@ -172,42 +172,27 @@ fn a_rank_that_is_stuck_in_its_loader_is_absent() {
 
 #[test]
 fn another_size_is_a_mismatch() {
-    assert_hang(
-        "size",
-        [(Preloaded, WatchdogFirst), (UnderRun, Killed)],
-        "rank 2 passed",
-        |analysis| {
-            analysis.assert_is("mismatch", &[CULPRIT]).assert_field("count").assert_shows(
-                CULPRIT,
-                SCRIPT,
-                "gradients",
-            );
-        },
-    );
+    assert_hang("size", (UnderRun, Killed), "rank 2 passed", |analysis| {
+        analysis.assert_is("mismatch", &[CULPRIT]).assert_field("count").assert_shows(
+            CULPRIT,
+            SCRIPT,
+            "gradients",
+        );
+    });
 }
 
 #[test]
 fn a_stray_barrier_is_a_mismatch() {
-    assert_hang(
-        "barrier",
-        [(Preloaded, Killed), (UnderRun, WatchdogAfterUs)],
-        "rank 2",
-        |analysis| {
-            analysis.assert_is("mismatch", &[CULPRIT]).assert_shows(CULPRIT, SCRIPT, "barrier");
-        },
-    );
+    assert_hang("barrier", (Preloaded, Killed), "rank 2", |analysis| {
+        analysis.assert_is("mismatch", &[CULPRIT]).assert_shows(CULPRIT, SCRIPT, "barrier");
+    });
 }
 
 #[test]
 fn a_stage_of_a_pipeline_that_stops_is_absent() {
-    assert_hang(
-        "pipeline",
-        [(Preloaded, Killed), (UnderRun, WatchdogFirst)],
-        "rank 2 never",
-        |analysis| {
-            analysis.assert_is("absent", &[CULPRIT]).assert_shows(3, SCRIPT, "receive");
-        },
-    );
+    assert_hang("pipeline", (UnderRun, WatchdogFirst), "rank 2 never", |analysis| {
+        analysis.assert_is("absent", &[CULPRIT]).assert_shows(3, SCRIPT, "receive");
+    });
 }
 
 #[test]
