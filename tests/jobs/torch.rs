@@ -405,15 +405,19 @@ fn worlds_that_share_a_group_are_one_run_and_keep_their_own_numbers() {
 fn restart_counts_that_differ_do_not_split_a_run() {
     let sandbox = Sandbox::new();
     let _job = sandbox.start(&mut job(&sandbox, Torchrun, 3, "restart_counts.py"));
-    let analysis = sandbox.wait_for_verdict("mismatch");
-    assert_eq!(
-        (
-            analysis.0["runs"].as_array().unwrap().len(),
-            [analysis.culprits(), analysis.suspects()].concat()
-        ),
-        (1, vec![2]),
-        "{analysis}"
-    );
+    let assert_suspects = |suspects: &[u32], summary: &str| {
+        let analysis = sandbox.wait_for_verdict("mismatch");
+        analysis.assert_is("mismatch", &[]).assert_says(summary);
+        let runs = analysis.0["runs"].as_array().unwrap().len();
+        assert_eq!((runs, &analysis.suspects()[..]), (1, suspects), "{analysis}");
+    };
+    // Until rank 1 comes, neither id has a majority.
+    assert_suspects(&[0, 2], "ranks 0,2 set up the world under different ids");
+    fs::write(sandbox.path("go"), "").unwrap();
+    wait_until("rank 1's call", || {
+        sandbox.rings().iter().filter(|ring| !ring.pending.is_empty()).count() == 3
+    });
+    assert_suspects(&[2], "rank 2 set up the world under a different id from the other ranks");
 }
 
 #[test]

@@ -81,8 +81,10 @@ pub(super) fn different_groups(
              PyTorch names groups by counting them, unless `use_local_synchronization` is set.",
         )
     } else {
+        let is_tie = creations.iter().all(|call| cause.suspects.binary_search(&call.rank).is_ok());
+        let how = if is_tie { "different ids" } else { "a different id from the other ranks" };
         (
-            format!("{who} set up the world under another id than its other ranks"),
+            format!("{who} set up the world under {how}"),
             "All ranks must meet at one store, under one prefix. After an elastic restart, compare \
              TORCHELASTIC_RESTART_COUNT between the hosts.",
         )
