@@ -2,6 +2,7 @@
 
 mod excerpts;
 mod flight_recorder;
+mod folders;
 mod fuzz;
 mod inputs;
 mod log_forms;
@@ -10,6 +11,7 @@ mod logs;
 mod meshes;
 mod patterns;
 mod random_jobs;
+mod runs;
 mod simulation;
 mod torch_dumps;
 mod traces;
