@@ -1,11 +1,10 @@
 //! Who this process is: its host, its launcher's variables, and its communication settings.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 use std::{env, fs};
 
+use colltrace_trace::ring::unix_time_at;
 use colltrace_trace::{Environment, Launch, Mounts, Process, Settings, secrets, variables};
-use nix::time::{ClockId, clock_gettime};
 
 const KEPT_PREFIXES: &[&str] = &[
     "ASCEND_RT_VISIBLE_DEVICES",
@@ -68,20 +67,6 @@ pub(crate) fn this_process(
     }
 }
 
-/// What the wall clock showed at an earlier reading of the monotonic one.
-fn unix_time_at(monotonic: u64) -> u64 {
-    let estimate = || {
-        let unix = now(ClockId::CLOCK_REALTIME);
-        unix.saturating_sub(now(ClockId::CLOCK_MONOTONIC).saturating_sub(monotonic))
-    };
-    // Being descheduled between the two readings makes an estimate early, so take the latest of a few.
-    estimate().max(estimate()).max(estimate())
-}
-
-fn now(clock: ClockId) -> u64 {
-    clock_gettime(clock).map_or(0, |time| Duration::from(time).as_nanos() as u64)
-}
-
 /// The other arguments are not kept, since they may hold secrets.
 fn python_script() -> Option<String> {
     let line = fs::read("/proc/self/cmdline").ok()?;
@@ -123,19 +108,4 @@ fn communication_variables(environment: &Environment) -> BTreeMap<String, String
         .filter(|(name, value)| name.len() + value.len() <= MAX_VARIABLE_BYTES)
         .take(MAX_VARIABLES)
         .collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use colltrace_trace::SECOND;
-
-    use super::*;
-
-    #[test]
-    fn a_delay_after_the_start_does_not_move_its_time() {
-        let (delay, before) = (10 * SECOND, now(ClockId::CLOCK_REALTIME));
-        let start = now(ClockId::CLOCK_MONOTONIC) - delay;
-        let after = now(ClockId::CLOCK_REALTIME);
-        assert!((before - SECOND..after + SECOND).contains(&(unix_time_at(start) + delay)));
-    }
 }

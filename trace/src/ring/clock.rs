@@ -56,10 +56,23 @@ impl Clock {
     }
 }
 
-/// `CLOCK_MONOTONIC` in nanoseconds.
+/// What the wall clock showed at an earlier reading of the monotonic one.
+pub fn unix_time_at(monotonic: u64) -> u64 {
+    let estimate = || {
+        let unix = nanoseconds(ClockId::CLOCK_REALTIME);
+        unix.saturating_sub(monotonic_now().saturating_sub(monotonic))
+    };
+    // Being descheduled between the two readings makes an estimate early, so take the latest of a few.
+    estimate().max(estimate()).max(estimate())
+}
+
 #[inline(never)]
 fn monotonic_now() -> u64 {
-    clock_gettime(ClockId::CLOCK_MONOTONIC).map_or(1, |time| Duration::from(time).as_nanos() as u64)
+    nanoseconds(ClockId::CLOCK_MONOTONIC)
+}
+
+fn nanoseconds(clock: ClockId) -> u64 {
+    clock_gettime(clock).map_or(1, |time| Duration::from(time).as_nanos() as u64)
 }
 
 #[cfg(target_arch = "x86_64")]
@@ -80,4 +93,18 @@ fn processor_counter() -> Ticks {
         std::arch::asm!("mrs {}, cntvct_el0", out(reg) ticks, options(nomem, nostack, preserves_flags))
     };
     ticks
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::SECOND;
+
+    #[test]
+    fn a_delay_after_the_start_does_not_move_its_time() {
+        let (delay, before) = (10 * SECOND, nanoseconds(ClockId::CLOCK_REALTIME));
+        let start = monotonic_now() - delay;
+        let after = nanoseconds(ClockId::CLOCK_REALTIME);
+        assert!((before - SECOND..after + SECOND).contains(&(unix_time_at(start) + delay)));
+    }
 }

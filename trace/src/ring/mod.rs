@@ -23,7 +23,7 @@ mod slots;
 mod snapshot;
 mod splits;
 
-pub use clock::{Clock, DEVICE_POLL_INTERVAL, HEARTBEAT, Ticks};
+pub use clock::{Clock, DEVICE_POLL_INTERVAL, HEARTBEAT, Ticks, unix_time_at};
 pub use communicators::{COMMUNICATORS, CommRecord};
 pub use errors::{NotedError, RaisedError};
 pub use events::{Entry, EventSlot};
