@@ -151,8 +151,8 @@ impl Recorder {
         // Without it, dumps say nothing of the host.
         let host = &recorder.dumper.host;
         let reader = threads.spawn(c"colltrace-host", move || host.serve(&host_parker, metadata));
-        // Both threads open files now. A job that went on to close all descriptors, and open its own,
-        // would have them read from its files.
+        // The threads that read the host and rescue dead jobs' rings open files now. If the job went on
+        // to close all descriptors and open its own, they would read from its files.
         wait_at_most(START_TIMEOUT, || {
             (reader.is_err() || host.has_started()) && !recorder.is_rescuing.load(Relaxed)
         });
