@@ -4,6 +4,7 @@ use crate::support::cluster::{Cluster, Mpi, on_both};
 use crate::support::{Sandbox, wait_until};
 
 const SOURCE: &str = "tests/programs/mpi_steps.c";
+const POLLS: &str = "tests/programs/mpi_polls.c";
 
 /// The most collectives that any rank has made on one communicator.
 fn steps(sandbox: &Sandbox) -> u64 {
@@ -14,6 +15,19 @@ fn steps(sandbox: &Sandbox) -> u64 {
 on_both! {
     fn pauses_that_take_turns_slow_the_job_with_no_one_culprit(cluster) {
         cluster.diagnose(SOURCE, 4, "pauses_take_turns").assert_is("straggler", &[]);
+    }
+
+    fn a_rank_that_polls_for_a_straggler_is_not_one(cluster) {
+        for mode in ["by_tests", "by_probes", "on_window"] {
+            let sandbox = Sandbox::new();
+            let analysis = sandbox.diagnose(&cluster.job(POLLS, 5, mode));
+            analysis.assert_is("straggler", &[1]);
+            assert_eq!(analysis.0["unchecked"], serde_json::json!(["lateness"]), "{analysis}");
+        }
+    }
+
+    fn a_rank_that_is_slow_while_its_requests_are_open_is_a_straggler(cluster) {
+        cluster.diagnose(POLLS, 4, "overlapped").assert_is("straggler", &[1]);
     }
 
     fn a_skipped_call_is_not_taken_for_a_wrong_count(cluster) {

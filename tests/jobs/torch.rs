@@ -402,6 +402,13 @@ fn worlds_that_share_a_group_are_one_run_and_keep_their_own_numbers() {
 }
 
 #[test]
+fn a_rank_that_waits_for_a_stragglers_message_is_not_one() {
+    let sandbox = Sandbox::new();
+    sandbox.run(&mut job(&sandbox, Fork, 5, "slow_sender.py")).succeeded();
+    sandbox.analyze().assert_is("straggler", &[1]);
+}
+
+#[test]
 fn restart_counts_that_differ_do_not_split_a_run() {
     let sandbox = Sandbox::new();
     let _job = sandbox.start(&mut job(&sandbox, Torchrun, 3, "restart_counts.py"));

@@ -59,6 +59,8 @@ bitflags::bitflags! {
         const NON_BLOCKING = 1 << 13;
         /// It may have more members than its size says, as in a log that names only some.
         const OPEN_ENDED = 1 << 14;
+        /// Its process makes one-sided calls, whose times are not kept.
+        const ONE_SIDED = 1 << 15;
     }
 }
 

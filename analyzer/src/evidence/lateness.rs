@@ -8,13 +8,17 @@ use std::cmp::Reverse;
 
 pub(crate) use colltrace_trace::history::STRETCHES;
 use colltrace_trace::history::{self, Budget, MIN_PAUSE, is_regular, is_untimed};
-use colltrace_trace::{CallFlags, Nanos, State};
+use colltrace_trace::{CallFlags, CommFlags, MILLISECOND, Nanos, State};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use crate::align::{CallId, Job, MatchedSequence, Participant, RankCall};
 use crate::model::{IdVec, Rank, RankRecord, RecordId, SequenceId, sorted};
 
+/// A material cost is this share of the waiter's time.
+const MIN_SHARE: f64 = 0.2;
+/// And this long in its stretch, since a busy machine's scheduler alone makes short gaps.
+const MIN_LOSS: Nanos = 50 * MILLISECOND;
 /// In a large group, one rank in this many may wait longer than the one that sets the standard.
 const OUTLIERS: usize = 32;
 /// Where histories are read on demand, single pauses are followed in this many sequences.
@@ -29,6 +33,8 @@ pub(crate) struct Lateness {
     pub(crate) pauses: Vec<(Vec<Rank>, Costs)>,
     /// Whether the costs rest on a sample, so that a single stretch says little.
     pub(crate) is_estimated: bool,
+    /// Whether some rank could be materially late in time that may also have been waiting.
+    pub(crate) is_hidden_by_polling: bool,
 }
 
 /// The waiting that something causes in each stretch.
@@ -56,7 +62,15 @@ impl Lateness {
         costs.sort_by(|a, b| a.0.cmp(&b.0).then(b.1.severity().total_cmp(&a.1.severity())));
         costs.dedup_by_key(|&mut (rank, _)| rank);
         let is_estimated = budgets.iter().flatten().any(|budget| budget.is_estimated);
-        Lateness { costs, pauses: pauses(job, &budgets), is_estimated }
+        let is_hidden_by_polling = job.records.iter().any(makes_one_sided_calls)
+            || budgets.iter().flatten().any(|budget| polls_materially(budget));
+        Lateness { costs, pauses: pauses(job, &budgets), is_estimated, is_hidden_by_polling }
+    }
+}
+
+impl Cost {
+    pub(crate) fn is_material(self) -> bool {
+        self.share >= MIN_SHARE && self.time >= MIN_LOSS
     }
 }
 
@@ -64,8 +78,12 @@ impl Costs {
     /// The least cost in the stretches that agree.
     pub(crate) fn steady(&self) -> Cost {
         let mut costs = self.0;
-        costs.sort_by(|a, b| a.share.total_cmp(&b.share));
-        costs[1]
+        costs.sort_by(|a, b| {
+            a.is_material().cmp(&b.is_material()).then(a.share.total_cmp(&b.share))
+        });
+        let least =
+            |a: Cost, b: &Cost| Cost { share: a.share.min(b.share), time: a.time.min(b.time) };
+        costs[2..].iter().fold(costs[1], least)
     }
 
     pub(crate) fn mean_share(&self) -> f64 {
@@ -112,8 +130,19 @@ fn budget_of(record: &RankRecord) -> Option<Cow<'_, Budget>> {
 fn is_timed(record: &RankRecord) -> bool {
     let has = |flags| record.history.signatures().any(|call| call.has(flags));
     !record.replays_unseen()
+        && !makes_one_sided_calls(record)
         && record.history.signatures().all(|call| call.state != State::Queued)
         && (has(CallFlags::TIMED) || !has(CallFlags::MARKED))
+}
+
+fn makes_one_sided_calls(record: &RankRecord) -> bool {
+    record.communicators.iter().any(|comm| comm.flags.contains(CommFlags::ONE_SIDED))
+}
+
+fn polls_materially(budget: &Budget) -> bool {
+    let unknown =
+        |at| Cost { share: budget.share(budget.unknown[at], at), time: budget.unknown[at] };
+    !budget.is_estimated && Costs(std::array::from_fn(unknown)).steady().is_material()
 }
 
 /// One participant's budget, and its time in the sequence at hand.
@@ -216,7 +245,7 @@ fn pauses_to_follow<'a>(job: &'a Job, budgets: &Budgets<'_>) -> Vec<(RankCall<'a
     }
 
     // Pauses that matter keep some member in the sequence's calls for much of its time.
-    const MIN_SHARE: f64 = 0.15;
+    const MIN_WAITING: f64 = 0.15;
     let waiting = |it: &Participant| {
         let budget = budgets[it.record].as_deref()?;
         let here = &budget.in_sequence[it.own_sequence?];
@@ -229,7 +258,7 @@ fn pauses_to_follow<'a>(job: &'a Job, budgets: &Budgets<'_>) -> Vec<(RankCall<'a
     }
     let longest_wait = |(id, pausers): (SequenceId, usize)| {
         let most = job[id].participants.iter().filter_map(waiting).fold(0.0, f64::max);
-        (pausers > 1 && most >= MIN_SHARE * (STRETCHES - 1) as f64)
+        (pausers > 1 && most >= MIN_WAITING * (STRETCHES - 1) as f64)
             .then(|| (Reverse(most.to_bits()), id))
     };
     let followed =

@@ -38,8 +38,9 @@ pub(crate) fn in_job(job: &Job, lateness: &Lateness) -> Vec<Unchecked> {
     if job.world_size() > 1 {
         found.extend(job.records.ids().flat_map(|record| in_calls(job, record, |_| true)));
         // A graph hides how much of its time is waiting, so a slow device inside one does not show.
-        let is_hidden =
-            lateness.costs.is_empty() || job.records.iter().any(RankRecord::launches_graphs);
+        let is_hidden = lateness.costs.is_empty()
+            || lateness.is_hidden_by_polling
+            || job.records.iter().any(RankRecord::launches_graphs);
         found.extend(is_hidden.then_some(Unchecked::Lateness));
     }
     found.extend(job.unread_files().next().map(|_| Unchecked::OlderCalls));

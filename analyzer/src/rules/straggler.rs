@@ -1,7 +1,5 @@
 //! `straggler`: calls finish, but some ranks are steadily and materially late.
 
-use colltrace_trace::{MILLISECOND, Nanos};
-
 use super::claim::{Blame, Cause, Claim, Confidence};
 use crate::align::Job;
 use crate::evidence::Evidence;
@@ -9,21 +7,12 @@ use crate::evidence::lateness::has_only_odd_pauses;
 use crate::evidence::lateness::{Cost, Costs, Lateness, STRETCHES};
 use crate::model::{Rank, sorted};
 
-/// How much more of their time the others must spend waiting.
-const MIN_SHARE: f64 = 0.2;
-/// And how long in each stretch, since a busy machine's scheduler alone makes short gaps.
-const MIN_LOSS: Nanos = 50 * MILLISECOND;
-
 pub(super) fn claims(Evidence { job, lateness, .. }: &Evidence) -> Vec<Claim> {
     steady(job, lateness).or_else(|| taking_turns(lateness)).into_iter().collect()
 }
 
-fn is_material(cost: Cost) -> bool {
-    cost.share >= MIN_SHARE && cost.time >= MIN_LOSS
-}
-
 fn steady(job: &Job, lateness: &Lateness) -> Option<Claim> {
-    let late = lateness.costs.iter().filter(|(_, costs)| is_material(costs.steady()));
+    let late = lateness.costs.iter().filter(|(_, costs)| costs.steady().is_material());
     let late = late.filter(|&&(rank, _)| !has_only_odd_pauses(job, rank));
     let (ranks, shares): (Vec<Rank>, Vec<f64>) =
         late.map(|(rank, it)| (*rank, it.mean_share())).unzip();
@@ -41,7 +30,7 @@ fn taking_turns(lateness: &Lateness) -> Option<Claim> {
     let by_step = lateness
         .pauses
         .iter()
-        .filter(|(ranks, costs)| ranks.len() > 1 && is_material(costs.steady()));
+        .filter(|(ranks, costs)| ranks.len() > 1 && costs.steady().is_material());
     let by_step = by_step.map(|(_, costs)| costs.mean_share()).max_by(f64::total_cmp);
     let share =
         by_step.or_else(|| by_stretch(&lateness.costs).filter(|_| !lateness.is_estimated))?;
@@ -55,7 +44,7 @@ fn by_stretch(costs: &[(Rank, Costs)]) -> Option<f64> {
         let late = costs
             .iter()
             .map(|(rank, costs)| (*rank, costs.0[stretch]))
-            .filter(|it| is_material(it.1));
+            .filter(|it| it.1.is_material());
         Some(Vec::from_iter(late)).filter(|late| (1..=costs.len() / 2).contains(&late.len()))
     };
     let troubled: Vec<Vec<(Rank, Cost)>> = (0..STRETCHES).filter_map(late_in).collect();

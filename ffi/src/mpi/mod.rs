@@ -19,8 +19,8 @@ mod waits;
 
 use std::ffi::c_int;
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use colltrace_recorder::{Comm, OpenCall, Recorder, warn};
 use colltrace_trace::State;
@@ -44,6 +44,7 @@ struct Mpi {
     queries: Queries,
     library: u8,
     requests: Requests,
+    has_one_sided_calls: AtomicBool,
     /// Its words for each error class, from 1. They are asked for early, since asking may fail after an error.
     error_texts: OnceLock<Vec<String>>,
 }
@@ -76,6 +77,7 @@ impl Mpi {
             queries,
             library,
             requests: Requests::new(),
+            has_one_sided_calls: AtomicBool::new(false),
             error_texts: OnceLock::new(),
         })
     }

@@ -3,8 +3,9 @@
 //! They are noted all the same. A rank that waits in one would otherwise look absent, and be blamed.
 
 use std::ffi::c_int;
+use std::sync::atomic::Ordering::Relaxed;
 
-use colltrace_trace::{Call, Op};
+use colltrace_trace::{Call, CommFlags, Op};
 
 use super::fortran::wrap;
 use super::{MISSING, SUCCESS, trace};
@@ -40,7 +41,13 @@ macro_rules! polled {
 fn poll_one_sided(call: Intercepted<'_>) -> c_int {
     trace(
         call,
-        |context, _| Some(context.recorder.calls.enter_one_sided(context.caller(0))),
+        |context, mpi| {
+            if !mpi.has_one_sided_calls.load(Relaxed) {
+                mpi.recorder.communicators.flag_all(mpi.library, CommFlags::ONE_SIDED);
+                mpi.has_one_sided_calls.store(true, Relaxed);
+            }
+            Some(context.recorder.calls.enter_one_sided(context.caller(0)))
+        },
         |_, _, poll, _| drop(poll),
     )
 }

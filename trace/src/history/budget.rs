@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::call::ENTRY_RESOLUTION;
+use super::polling::Polling;
 use super::sampled::{self, Estimates};
 use super::table::CallTable;
 use crate::{CallFlags, MILLISECOND, Nanos, Op};
@@ -22,7 +23,7 @@ pub struct Budget {
     pub length: [Nanos; STRETCHES],
     /// The part in calls.
     pub in_calls: [Nanos; STRETCHES],
-    /// Time that may have been in calls too, of a kind that was too seldom timed to tell.
+    /// Time that may have been waiting too: in [`Polling`], or in calls that were too seldom timed to tell.
     pub unknown: [Nanos; STRETCHES],
     /// Whether only a sample of its calls was timed.
     pub is_estimated: bool,
@@ -54,7 +55,7 @@ impl Budget {
         let estimates = Estimates::of(table, STRETCHES);
         budget.is_estimated = estimates.is_some();
         budget.replays = table.signatures().any(|call| call.replay.is_some());
-        let mut covered_until = table.nth(0).entered;
+        let (mut covered_until, mut polling) = (table.nth(0).entered, Polling::of(table));
         for (stretch, ops) in ops.iter_mut().enumerate() {
             let places =
                 stretch * table.count() / STRETCHES..(stretch + 1) * table.count() / STRETCHES;
@@ -74,7 +75,8 @@ impl Budget {
                 };
                 // Nothing tells how much of a graph with no known call is waiting.
                 let time = time.filter(|_| call.op() != Op::GraphLaunch);
-                budget.unknown[stretch] += if time.is_none() { interval } else { 0 };
+                let polled = polling.before(call, covered_until);
+                budget.unknown[stretch] += if time.is_none() { interval } else { polled };
                 let time = time.unwrap_or(0);
                 budget.in_calls[stretch] = budget.in_calls[stretch].saturating_add(time);
                 budget.catches_up[stretch] |=
@@ -84,12 +86,9 @@ impl Budget {
                     *here = here.saturating_add(time);
                     *ops |= 1 << (u8::from(call.op()) % 128);
                 }
-                if start - covered_until >= MIN_PAUSE
-                    && ended.is_some()
-                    && !is_untimed
-                    && call.synchronizes()
-                {
-                    budget.pauses.push((call.at, start - covered_until));
+                let pause = start - covered_until - polled;
+                if pause >= MIN_PAUSE && ended.is_some() && !is_untimed && call.synchronizes() {
+                    budget.pauses.push((call.at, pause));
                 }
                 covered_until = end;
             }
