@@ -103,10 +103,14 @@ impl Analysis {
     #[track_caller]
     pub fn assert_is(&self, verdict: &str, culprits: &[u32]) -> &Analysis {
         let findings = self.0["findings"].as_array().unwrap().iter();
-        let meant = findings.filter(|it| verdict == "straggler" || it["verdict"] != "straggler");
+        let mut meant =
+            findings.filter(|it| verdict == "straggler" || it["verdict"] != "straggler");
         let of = |it: &Value| serde_json::from_value::<Vec<u32>>(it["culprits"].clone()).unwrap();
-        let blamed = Vec::from_iter(BTreeSet::from_iter(meant.flat_map(of)));
-        assert_eq!((self.verdict(), &blamed[..]), (verdict, culprits), "{self}");
+        let blamed = Vec::from_iter(BTreeSet::from_iter(meant.clone().flat_map(of)));
+        // A straggler heads the report before an inconclusive finding.
+        let next = meant.next().and_then(|it| it["verdict"].as_str());
+        let found = next.filter(|&it| (self.verdict(), it) == ("straggler", "inconclusive"));
+        assert_eq!((found.unwrap_or(self.verdict()), &blamed[..]), (verdict, culprits), "{self}");
         self
     }
 
