@@ -18,6 +18,8 @@ pub(super) const MARK: &str = "TEST_SANDBOX";
 pub struct Job {
     child: Child,
     output: [PathBuf; 2],
+    /// MPICH's launcher fails if its input closes just as its ranks end.
+    keeps_input_open: bool,
 }
 
 #[derive(Debug)]
@@ -37,6 +39,10 @@ impl Sandbox {
         Job {
             child: child.unwrap_or_else(|error| panic!("{command:?}: {error}; run scripts/test")),
             output,
+            keeps_input_open: command
+                .get_args()
+                .chain([command.get_program()])
+                .any(|word| word == "mpirun.mpich"),
         }
     }
 
@@ -103,7 +109,7 @@ impl Job {
     /// Closes its standard input and waits for its end.
     #[track_caller]
     pub fn finish(mut self) -> Ended {
-        drop(self.child.stdin.take());
+        drop(self.child.stdin.take_if(|_| !self.keeps_input_open));
         let status = wait_for("the job's end", || self.child.try_wait().unwrap());
         let [stdout, stderr] = self.printed();
         Ended { status, stdout, stderr }
