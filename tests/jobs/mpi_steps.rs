@@ -18,7 +18,7 @@ on_both! {
     }
 
     fn a_rank_that_polls_for_a_straggler_is_not_one(cluster) {
-        for mode in ["by_tests", "by_probes", "on_window"] {
+        for mode in ["by_tests", "beside_waits", "by_probes", "on_window"] {
             let sandbox = Sandbox::new();
             let analysis = sandbox.diagnose(&cluster.job(POLLS, 5, mode));
             analysis.assert_is("straggler", &[1]);

@@ -58,8 +58,8 @@ fn hang(launch: Launch, ranks: u32, (fault, culprit): (&str, u32), summary: &str
     let sandbox = Sandbox::new();
     let _job = sandbox.start(&mut faulty(&sandbox, launch, ranks, fault, culprit));
     wait_for(summary, || {
-        let waiting = sandbox.rings().iter().filter(|ring| !ring.pending.is_empty()).count();
-        let analysis = (waiting + 1 >= ranks as usize).then(|| sandbox.try_analyze())??;
+        let analysis =
+            (sandbox.waiting() + 1 >= ranks as usize).then(|| sandbox.try_analyze())??;
         let is_it = analysis.0["findings"][0]["summary"].as_str()?.contains(summary);
         is_it.then_some(analysis)
     })
@@ -421,9 +421,7 @@ fn restart_counts_that_differ_do_not_split_a_run() {
     // Until rank 1 comes, neither id has a majority.
     assert_suspects(&[0, 2], "ranks 0,2 set up the world under different ids");
     fs::write(sandbox.path("go"), "").unwrap();
-    wait_until("rank 1's call", || {
-        sandbox.rings().iter().filter(|ring| !ring.pending.is_empty()).count() == 3
-    });
+    wait_until("rank 1's call", || sandbox.waiting() == 3);
     assert_suspects(&[2], "rank 2 set up the world under a different id from the other ranks");
 }
 

@@ -26,6 +26,23 @@ static void test_request(int step)
         MPI_Test(&request, &has_come, MPI_STATUS_IGNORE);
 }
 
+static int query_nothing(void *state, MPI_Status *status) { return MPI_SUCCESS; }
+static int free_nothing(void *state) { return MPI_SUCCESS; }
+static int cancel_nothing(void *state, int is_complete) { return MPI_SUCCESS; }
+
+/* These waits end no recorded request, so they do not account for the tested one. */
+static void test_and_wait_for_others(int step)
+{
+    MPI_Request inactive, untraced;
+    test_request(step);
+    MPI_Recv_init(&step, 1, MPI_INT, SLOW, 1, WORLD, &inactive);
+    MPI_Wait(&inactive, MPI_STATUS_IGNORE);
+    MPI_Request_free(&inactive);
+    MPI_Grequest_start(query_nothing, free_nothing, cancel_nothing, NULL, &untraced);
+    MPI_Grequest_complete(untraced);
+    MPI_Wait(&untraced, MPI_STATUS_IGNORE);
+}
+
 static void probe_message(int step)
 {
     for (int has_come = 0; !has_come; usleep(500))
@@ -73,10 +90,13 @@ static void on_window(void)
 }
 
 static void by_tests(void) { steps(send_message, test_request); }
+static void beside_waits(void) { steps(send_message, test_and_wait_for_others); }
 static void by_probes(void) { steps(send_message, probe_message); }
 
 int main(int argc, char **argv)
 {
-    const struct mode modes[] = {MODE(by_tests), MODE(by_probes), MODE(on_window), MODE(overlapped), {0}};
+    const struct mode modes[] = {
+        MODE(by_tests), MODE(beside_waits), MODE(by_probes), MODE(on_window), MODE(overlapped), {0},
+    };
     return run_mode(argc, argv, modes);
 }

@@ -140,9 +140,8 @@ fn makes_one_sided_calls(record: &RankRecord) -> bool {
 }
 
 fn polls_materially(budget: &Budget) -> bool {
-    let unknown =
-        |at| Cost { share: budget.share(budget.unknown[at], at), time: budget.unknown[at] };
-    !budget.is_estimated && Costs(std::array::from_fn(unknown)).steady().is_material()
+    let polled = |at| Cost { share: budget.share(budget.polled[at], at), time: budget.polled[at] };
+    Costs(std::array::from_fn(polled)).steady().is_material()
 }
 
 /// One participant's budget, and its time in the sequence at hand.

@@ -3,7 +3,7 @@
 
 use std::cmp::Reverse;
 
-use colltrace_trace::history::Polling;
+use colltrace_trace::history::polled_gaps;
 use colltrace_trace::{CallFlags, Nanos, Op, OpKind, State};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
@@ -175,13 +175,7 @@ impl Comparison {
 /// The start and length of each wait that cannot be compared between ranks.
 pub(super) fn times_elsewhere(record: &RankRecord) -> impl Iterator<Item = (Nanos, Nanos)> {
     let table = record.history.held();
-    let (mut polling, mut covered_until) = (Polling::of(table), None);
-    let polls = table.unbroken_calls().filter_map(move |call| {
-        let gap_start = covered_until.unwrap_or(call.entered);
-        let end = if call.has(CallFlags::NONBLOCKING) { call.entered } else { call.last_seen() };
-        covered_until = Some(gap_start.max(end));
-        Some((gap_start, polling.before(call, gap_start))).filter(|it| it.1 > 0)
-    });
+    let polls = polled_gaps(table).filter(|&(_, time)| time > 0);
     let calls = table.unbroken_calls().filter(|call| {
         let is_start_or_end = matches!(call.kind(), OpKind::Creation | OpKind::Teardown);
         // A request's waiting is done in polls, or in a wait, which is a call of its own.

@@ -160,6 +160,7 @@ impl<'a> Pattern<'a> {
                     call.flags |= CallFlags::MARKED | CallFlags::TIMED | CallFlags::NOT_STARTED
                 }
                 ("marked", _) => call.flags |= CallFlags::MARKED,
+                ("nonblocking", _) => call.flags |= CallFlags::NONBLOCKING,
                 ("timed", "out") => call.flags |= CallFlags::TIMED_OUT,
                 ("lost", "peer") => call.flags |= CallFlags::LOST_PEER,
                 ("f64", _) => call.dtype = DataType::F64,
@@ -234,6 +235,7 @@ fn objection(report: &Report, expectation: &str) -> Option<String> {
         Some((key @ ("suspects" | "victims"), ranks)) => {
             first[key] == serde_json::json!(ranks_in(ranks))
         }
+        Some(("unchecked", what)) => json["unchecked"] == serde_json::json!([what]),
         Some(("word", word)) => report.shown()[0].word == word,
         Some(("findings", count)) => report.findings.len().to_string() == count,
         Some((key, value)) => first[key] == value,

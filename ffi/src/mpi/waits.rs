@@ -164,12 +164,15 @@ impl Watch {
         let mut count = 0;
         // SAFETY: the caller vouches for it.
         for (index, key) in unsafe { handles.keys(mpi) } {
-            count += 1;
-            match mpi.requests.take(key) {
-                Some(taken) => watch.requests.push(taken, index),
+            let Some(taken) = mpi.requests.take(key) else {
+                count += 1;
                 // A handle that several finished sends share was taken for the first of them.
-                None => watch.has_untraced |= !mpi.requests.has(key),
-            }
+                watch.has_untraced |= !mpi.requests.has(key);
+                continue;
+            };
+            // An inactive request counts no more than a null one.
+            count += u64::from(taken.call.is_some());
+            watch.requests.push(taken, index);
         }
         if watch.requests.is_empty() && !watch.has_untraced {
             return None;

@@ -60,6 +60,11 @@ impl Sandbox {
             .collect()
     }
 
+    /// How many processes have a call open now.
+    pub fn waiting(&self) -> usize {
+        self.rings().iter().filter(|ring| !ring.pending.is_empty()).count()
+    }
+
     /// Checks each rank's trace against the calls that the rank wrote down itself.
     #[track_caller]
     pub fn assert_traces_are_as_expected(&self, ranks: usize, has_details: bool) -> Vec<Trace> {

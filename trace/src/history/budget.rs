@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::call::ENTRY_RESOLUTION;
-use super::polling::Polling;
+use super::polling::polled_gaps;
 use super::sampled::{self, Estimates};
 use super::table::CallTable;
 use crate::{CallFlags, MILLISECOND, Nanos, Op};
@@ -23,7 +23,9 @@ pub struct Budget {
     pub length: [Nanos; STRETCHES],
     /// The part in calls.
     pub in_calls: [Nanos; STRETCHES],
-    /// Time that may have been waiting too: in [`Polling`], or in calls that were too seldom timed to tell.
+    /// The part between calls that may have been waiting by polling.
+    pub polled: [Nanos; STRETCHES],
+    /// All that may have been waiting too: `polled`, and calls that were too seldom timed to tell.
     pub unknown: [Nanos; STRETCHES],
     /// Whether only a sample of its calls was timed.
     pub is_estimated: bool,
@@ -55,12 +57,12 @@ impl Budget {
         let estimates = Estimates::of(table, STRETCHES);
         budget.is_estimated = estimates.is_some();
         budget.replays = table.signatures().any(|call| call.replay.is_some());
-        let (mut covered_until, mut polling) = (table.nth(0).entered, Polling::of(table));
+        let (mut covered_until, mut gaps) = (table.nth(0).entered, polled_gaps(table));
         for (stretch, ops) in ops.iter_mut().enumerate() {
             let places =
                 stretch * table.count() / STRETCHES..(stretch + 1) * table.count() / STRETCHES;
             let began = covered_until;
-            for call in places.map(|at| table.nth(at)) {
+            for (call, (_, polled)) in places.map(|at| table.nth(at)).zip(&mut gaps) {
                 let start = covered_until.max(call.entered);
                 // A request is open while its rank computes. The wait on it is a call of its own.
                 let ended = call.ended.filter(|_| !call.has(CallFlags::NONBLOCKING));
@@ -75,7 +77,7 @@ impl Budget {
                 };
                 // Nothing tells how much of a graph with no known call is waiting.
                 let time = time.filter(|_| call.op() != Op::GraphLaunch);
-                let polled = polling.before(call, covered_until);
+                budget.polled[stretch] += polled;
                 budget.unknown[stretch] += if time.is_none() { interval } else { polled };
                 let time = time.unwrap_or(0);
                 budget.in_calls[stretch] = budget.in_calls[stretch].saturating_add(time);
@@ -86,7 +88,7 @@ impl Budget {
                     *here = here.saturating_add(time);
                     *ops |= 1 << (u8::from(call.op()) % 128);
                 }
-                let pause = start - covered_until - polled;
+                let pause = (start - covered_until).saturating_sub(polled);
                 if pause >= MIN_PAUSE && ended.is_some() && !is_untimed && call.synchronizes() {
                     budget.pauses.push((call.at, pause));
                 }

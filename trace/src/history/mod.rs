@@ -20,7 +20,7 @@ pub use call::{CallRef, CallSignature, ENTRY_RESOLUTION, Replay, SequenceKey};
 pub use checksums::{CHECKPOINT, Sums, fingerprint};
 pub use excerpt::{Excerpt, SequenceOutline};
 pub use merger::{Merged, Merger};
-pub use polling::Polling;
+pub use polling::polled_gaps;
 pub use renumber::MessageCounts;
 pub use sampled::is_untimed;
 pub use table::CallTable;

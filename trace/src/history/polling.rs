@@ -4,46 +4,45 @@ use super::call::CallRef;
 use super::table::CallTable;
 use crate::{CallFlags, Nanos, Op, State};
 
-/// Tells how much of each gap between a process's calls may have been waiting.
-pub struct Polling {
-    /// Whether more requests have finished than its recorded waits account for.
-    ends_requests_unseen: bool,
-    /// When the last of the requests so far was seen to finish.
-    open_until: Nanos,
+/// For each unbroken call of `table`: when the gap before it began, and how much of that gap may have been waiting.
+pub fn polled_gaps(table: &CallTable) -> impl Iterator<Item = (Nanos, Nanos)> {
+    let tests_requests = ends_requests_without_waits(table);
+    // When the last of the requests so far was seen to finish.
+    let mut open_until = 0;
+    let mut covered_until = None;
+    table.unbroken_calls().map(move |call| {
+        let gap_start = covered_until.unwrap_or(call.entered);
+        let is_request = call.has(CallFlags::NONBLOCKING);
+        covered_until =
+            Some(gap_start.max(if is_request { call.entered } else { call.last_seen() }));
+        // Any number of probes may have failed before the one that is recorded.
+        let until =
+            if is_request && is_probe(call) { call.entered } else { open_until.min(call.entered) };
+        if tests_requests && is_ended_request(call) {
+            open_until = open_until.max(call.last_seen());
+        }
+        (gap_start, until.saturating_sub(gap_start))
+    })
 }
 
-impl Polling {
-    /// Starts before the first unbroken call of `table`.
-    pub fn of(table: &CallTable) -> Polling {
-        let balance = |call: CallRef<'_>| match call.op() {
-            Op::Wait if call.state == State::Finished => -i128::from(call.args.count),
-            Op::WaitAny if call.state == State::Finished => -1,
-            _ => is_finished_request(call).into(),
-        };
-        let ends_requests_unseen = table.signatures().any(|it| it.has(CallFlags::NONBLOCKING))
-            && table.unbroken_calls().map(balance).sum::<i128>() > 0;
-        Polling { ends_requests_unseen, open_until: 0 }
-    }
-
-    /// The possible waiting between `gap_start` and `call`. Ask once for each call, in order.
-    pub fn before(&mut self, call: CallRef<'_>, gap_start: Nanos) -> Nanos {
-        // Any number of probes may have failed before the one that is recorded.
-        let until = if is_probe(call) && call.has(CallFlags::NONBLOCKING) {
-            call.entered
-        } else {
-            self.open_until.min(call.entered)
-        };
-        if self.ends_requests_unseen && is_finished_request(call) {
-            self.open_until = self.open_until.max(call.last_seen());
-        }
-        until.saturating_sub(gap_start)
-    }
+/// Whether more requests have ended than the recorded waits are known to account for.
+fn ends_requests_without_waits(table: &CallTable) -> bool {
+    let balance = |call: CallRef<'_>| match call.op() {
+        _ if call.has(CallFlags::UNTRACED_REQUESTS) => 0,
+        Op::Wait if call.state == State::Finished => -i128::from(call.args.count),
+        Op::WaitAny if call.state == State::Finished => -i128::from(call.args.count.min(1)),
+        _ => is_ended_request(call).into(),
+    };
+    table.signatures().any(|it| it.has(CallFlags::NONBLOCKING))
+        && table.unbroken_calls().map(balance).sum::<i128>() > 0
 }
 
 fn is_probe(call: CallRef<'_>) -> bool {
     matches!(call.op(), Op::Probe | Op::MatchingProbe)
 }
 
-fn is_finished_request(call: CallRef<'_>) -> bool {
-    call.has(CallFlags::NONBLOCKING) && call.state == State::Finished && !is_probe(call)
+fn is_ended_request(call: CallRef<'_>) -> bool {
+    call.has(CallFlags::NONBLOCKING)
+        && matches!(call.state, State::Finished | State::Cancelled)
+        && !is_probe(call)
 }
