@@ -200,7 +200,8 @@ fn an_untraced_jobs_log_names_the_culprit() {
     let all = vec![("absent", "absent"), ("pipeline", "absent"), ("killed", "dead")];
     for (fault, verdict) in short_or_full(all[..1].to_vec(), all) {
         let sandbox = Sandbox::new();
-        let log = sandbox.run(&mut job(&sandbox, Untraced, fault, [NEVER, "7"])).stderr;
+        let mut job = job(&sandbox, Untraced, fault, [NEVER, "7"]);
+        let log = sandbox.run(job.env("TEST_LOGS_EVERY_TIMEOUT", "1")).stderr;
         sandbox.analyze_log(&log).assert_is(verdict, &[CULPRIT]);
     }
 }

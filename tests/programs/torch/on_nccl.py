@@ -86,6 +86,9 @@ def save_pytorchs_own_record():
     Path(f"calls-{RANK}").write_text("".join(calls))
 
 
+# The launcher might otherwise end a rank just before it says that it timed out.
+if "TEST_LOGS_EVERY_TIMEOUT" in os.environ and RANK != 2 and FAULT != "killed":
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
 torch.cuda.set_device(RANK)
 wait_until_all_have_started()
 dist.init_process_group("nccl-lazy" if FAULT == "ring" else "nccl", timeout=TIMEOUT)
